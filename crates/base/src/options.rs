@@ -1,0 +1,284 @@
+//! Options are declared once, with [`options!`](crate::options!). Parsing, errors for unknown keys,
+//! `!show` and the reference pages all derive from that declaration.
+
+use crate::{At, Error, Result, Span, Text, error, names};
+
+/// The `key="value"` pairs of one statement, as written.
+#[derive(Clone, Debug, Default)]
+pub struct Options(Vec<(Text, Text)>);
+
+#[derive(Clone, Copy, Debug)]
+pub struct OptionSpec {
+    /// Spellings, separated by `|`. An ending in capitals, as in `strategy.COLUMN`, stands for any name.
+    pub key: &'static str,
+    pub default: Option<&'static str>,
+    pub required: bool,
+    pub choices: &'static [&'static str],
+    pub help: &'static str,
+}
+
+/// A set of options; see [`options!`](crate::options!).
+pub trait Declared: Sized {
+    const SPECS: &'static [OptionSpec];
+
+    /// Reads the declared keys, and leaves any others alone.
+    fn read(options: &Options) -> Result<Self>;
+
+    /// Reads the declared keys, and refuses any others.
+    fn read_all(options: &Options) -> Result<Self> {
+        options.refuse_unknown(&[Self::SPECS])?;
+        Self::read(options)
+    }
+}
+
+/// A type that one option's text can spell.
+pub trait Value: Sized {
+    const CHOICES: &'static [&'static str] = &[];
+
+    fn parse(text: &Text) -> Result<Self>;
+}
+
+/// A type that a declaration's field can have: a [`Value`], an `Option` of one, or a [`Family`].
+pub trait Field: Sized {
+    const OPTIONAL: bool;
+    const CHOICES: &'static [&'static str];
+
+    fn read(options: &Options, spec: &OptionSpec) -> Result<Self>;
+}
+
+/// Declares a struct of options. Each field gives its help, its key, its type and perhaps a default:
+///
+/// ```ignore
+/// options! {
+///     pub struct TopOptions {
+///         /// How many rows stay.
+///         "rows" rows: usize = "10",
+///     }
+/// }
+/// ```
+#[macro_export]
+macro_rules! options {
+    ($(#[$meta:meta])* $vis:vis struct $name:ident {
+        $($(#[doc = $help:literal])+ $key:literal $field:ident: $type:ty $(= $default:literal)?,)*
+    }) => {
+        $(#[$meta])*
+        #[derive(Clone)]
+        $vis struct $name {
+            $($(#[doc = $help])+ pub $field: $type,)*
+        }
+
+        impl $crate::options::Declared for $name {
+            const SPECS: &'static [$crate::options::OptionSpec] =
+                &[$($crate::options::OptionSpec::of::<$type>($key, &[$($default)?], concat!($($help),+))),*];
+
+            fn read(_options: &$crate::options::Options) -> $crate::Result<Self> {
+                Ok(Self {$($field: $crate::options::Field::read(
+                    _options,
+                    &$crate::options::OptionSpec::of::<$type>($key, &[$($default)?], concat!($($help),+)),
+                )?,)*})
+            }
+        }
+    };
+}
+
+/// Declares an enum that an option spells with one of a few words.
+#[macro_export]
+macro_rules! choice {
+    ($(#[$meta:meta])* $vis:vis enum $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal,)+ }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        $vis enum $name {
+            $($(#[$doc])* $variant,)+
+        }
+
+        impl $crate::options::Value for $name {
+            const CHOICES: &'static [&'static str] = &[$($word),+];
+
+            fn parse(text: &$crate::Text) -> $crate::Result<Self> {
+                $(if text.trim().eq_ignore_ascii_case($word) {
+                    return Ok(Self::$variant);
+                })+
+                Err($crate::Error::unknown("value", text, [$($word),+]))
+            }
+        }
+    };
+}
+
+options! {
+    /// For whatever takes no options.
+    pub struct NoOptions {}
+}
+
+impl OptionSpec {
+    #[doc(hidden)]
+    pub const fn of<F: Field>(key: &'static str, default: &[&'static str], help: &'static str) -> Self {
+        let default = default.first().copied();
+        Self { key, default, required: !F::OPTIONAL && default.is_none(), choices: F::CHOICES, help: help.trim_ascii() }
+    }
+
+    /// The usual spelling.
+    pub fn name(&self) -> &'static str {
+        self.key.split('|').next().unwrap_or_default()
+    }
+
+    /// If `key` is this option: what it has in place of the ending in capitals, or else nothing.
+    fn member<'a>(&self, key: &'a str) -> Option<&'a str> {
+        self.key.split('|').find_map(|spelling| {
+            let prefix = spelling.trim_end_matches(|c: char| c.is_ascii_uppercase());
+            if !prefix.ends_with(['.', '-']) {
+                return key.eq_ignore_ascii_case(spelling).then_some("");
+            }
+            let (head, member) = key.split_at_checked(prefix.len())?;
+            (head.eq_ignore_ascii_case(prefix) && !member.is_empty()).then_some(member)
+        })
+    }
+}
+
+impl Options {
+    pub fn insert(&mut self, key: Text, value: Text) -> Result<()> {
+        if self.get(&key).is_some() {
+            return Err(error!("the option `{key}` is given twice").at(key.span()));
+        }
+        self.0.push((key, value));
+        Ok(())
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Text> {
+        self.0.iter().find(|(known, _)| names::same(known, key)).map(|(_, value)| value)
+    }
+
+    pub fn remove(&mut self, key: &str) -> Option<Text> {
+        let at = self.0.iter().position(|(known, _)| names::same(known, key))?;
+        Some(self.0.remove(at).1)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &(Text, Text)> {
+        self.0.iter()
+    }
+
+    /// Adds each of `defaults` that is not given already.
+    pub fn or(mut self, defaults: &Self) -> Self {
+        let missing: Vec<_> = defaults.iter().filter(|(key, _)| self.get(key).is_none()).cloned().collect();
+        self.0.extend(missing);
+        self
+    }
+
+    pub fn refuse_unknown(&self, declared: &[&[OptionSpec]]) -> Result<()> {
+        let specs = || declared.iter().copied().flatten();
+        match self.0.iter().find(|(key, _)| specs().all(|spec| spec.member(key).is_none())) {
+            Some((key, _)) => {
+                Err(Error::unknown("option", key, specs().flat_map(|spec| spec.key.split('|'))).at(key.span()))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn parsed<T: Value>(&self, spec: &OptionSpec) -> impl Iterator<Item = Result<(String, T)>> {
+        self.0.iter().filter_map(|(key, value)| {
+            let member = spec.member(key)?.to_owned();
+            let parsed = T::parse(value).map_err(|error| error.within(format_args!("option `{key}`")));
+            Some(parsed.at(value.span().or(key.span())).map(|parsed| (member, parsed)))
+        })
+    }
+}
+
+impl<T: Value> Field for Option<T> {
+    const OPTIONAL: bool = true;
+    const CHOICES: &'static [&'static str] = T::CHOICES;
+
+    fn read(options: &Options, spec: &OptionSpec) -> Result<Self> {
+        let mut given = options.parsed(spec);
+        let first = given.next().transpose()?;
+        match given.next() {
+            Some(_) => Err(error!("give only one of the options {}", spec.key.replace('|', " and "))),
+            None => Ok(first.map(|(_, value)| value)),
+        }
+    }
+}
+
+impl<T: Value> Field for T {
+    const OPTIONAL: bool = false;
+    const CHOICES: &'static [&'static str] = T::CHOICES;
+
+    fn read(options: &Options, spec: &OptionSpec) -> Result<Self> {
+        match (Option::<T>::read(options, spec)?, spec.default) {
+            (Some(value), _) => Ok(value),
+            (None, Some(default)) => T::parse(&default.into()),
+            (None, None) => Err(error!("the option `{}` is required", spec.name()).hint(spec.help)),
+        }
+    }
+}
+
+/// Options that share a prefix, such as `strategy.COLUMN`: each ending with its value.
+#[derive(Clone, Debug)]
+pub struct Family<T>(pub Vec<(String, T)>);
+
+impl<T: Value> Field for Family<T> {
+    const OPTIONAL: bool = true;
+    const CHOICES: &'static [&'static str] = T::CHOICES;
+
+    fn read(options: &Options, spec: &OptionSpec) -> Result<Self> {
+        options.parsed(spec).collect::<Result<_>>().map(Self)
+    }
+}
+
+/// The name of a column or a table, with its place in the script.
+#[derive(Clone, Debug)]
+pub struct Name {
+    pub text: String,
+    pub span: Option<Span>,
+}
+
+impl Value for Name {
+    fn parse(text: &Text) -> Result<Self> {
+        Ok(Self { text: names::unquote(text.trim()), span: text.span() })
+    }
+}
+
+/// Names between commas; no text is no names.
+impl Value for Vec<Name> {
+    fn parse(text: &Text) -> Result<Self> {
+        let parts = names::split(text, ',').into_iter().filter(|part| !part.is_empty());
+        Ok(parts.map(|part| Name { text: names::unquote(part), span: text.span() }).collect())
+    }
+}
+
+impl Value for Text {
+    fn parse(text: &Text) -> Result<Self> {
+        Ok(text.clone())
+    }
+}
+
+impl Value for String {
+    fn parse(text: &Text) -> Result<Self> {
+        Ok(text.to_string())
+    }
+}
+
+macro_rules! spelt_values {
+    ($($type:ty: $expected:literal,)+) => {$(
+        impl Value for $type {
+            fn parse(text: &Text) -> Result<Self> {
+                let spelt = text.trim().to_ascii_lowercase().parse();
+                spelt.map_err(|_| error!("expected {}, found {}", $expected, names::shown(text)))
+            }
+        }
+    )+};
+}
+
+spelt_values! {
+    bool: "true or false",
+    usize: "a whole number that is not negative",
+    i64: "a whole number",
+    f64: "a number",
+}
+
+choice! {
+    /// What a `save` does when its target exists.
+    pub enum SaveMode {
+        Overwrite = "overwrite",
+        Append = "append",
+        ErrorIfExists = "errorIfExists",
+        Ignore = "ignore",
+    }
+}

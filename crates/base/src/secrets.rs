@@ -1,0 +1,67 @@
+//! Keeps passwords out of everything that is shown.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+/// Stands for one hidden byte, so that positions in a script stay as they were.
+const BLOT: &str = "\0";
+const MASK: &str = "***";
+
+/// Passwords by their spelling, for scripts that fail before any value is known. The capture is what to hide.
+static SPELLINGS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
+    [
+        r#"(?is)(?:passw\w*|pwd|secret\w*)`?\s*=?\s*(?:'''(.*?)'''|"((?:[^"\\\n]|\\.)*)|'((?:[^'\\\n]|\\.)*))"#,
+        r#"(?i)(?:passw\w*|pwd)`?\s*=\s*([^\s"'&;]+)"#,
+        r#"://[^\s:/@"']*:([^\s"]*)@"#,
+    ]
+    .iter()
+    .filter_map(|pattern| Regex::new(pattern).ok())
+    .collect()
+});
+
+/// The passwords that a session has seen.
+#[derive(Default, Clone)]
+pub struct Secrets(Vec<String>);
+
+impl Secrets {
+    pub fn add(&mut self, secret: &str) {
+        if !secret.is_empty() && !self.0.iter().any(|known| known == secret) {
+            self.0.push(secret.to_owned());
+        }
+    }
+
+    pub fn hide(&self, text: &str) -> String {
+        Self::show_blots(&self.blot(text))
+    }
+
+    pub(crate) fn blot(&self, text: &str) -> String {
+        let spelt = SPELLINGS.iter().flat_map(|spelling| spelling.captures_iter(text));
+        let spelt = spelt.filter_map(|captures| captures.iter().skip(1).flatten().next());
+        // A lone variable is no secret, and an error may be about its name.
+        let is_variable = |value: &str| value.starts_with("${") && value.find('}') == Some(value.len() - 1);
+        let spelt = spelt.filter(|found| !is_variable(found.as_str())).map(|found| found.range());
+        // Masking inside words would garble the message, and so give a short password away.
+        let stands_alone = |range: &std::ops::Range<usize>| {
+            !text[..range.start].ends_with(char::is_alphanumeric) && !text[range.end..].starts_with(char::is_alphanumeric)
+        };
+        let known = self.0.iter().flat_map(|secret| text.match_indices(secret));
+        let known = known.map(|(at, secret)| at..at + secret.len()).filter(stands_alone);
+        let mut bytes = text.as_bytes().to_vec();
+        for range in spelt.chain(known) {
+            bytes[range].iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = 0);
+        }
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+
+    /// Shows each run of blots as one mask, which hides its length too.
+    pub(crate) fn show_blots(text: &str) -> String {
+        let mut shown = String::new();
+        let mut rest = text;
+        while let Some((before, after)) = rest.split_once(BLOT) {
+            shown.extend([before, MASK]);
+            rest = after.trim_start_matches(BLOT);
+        }
+        shown + rest
+    }
+}

@@ -1,0 +1,63 @@
+//! The scripts of a session, laid end to end so that one number names a position in any of them.
+
+use crate::{Result, Secrets, Span, Text, bail};
+
+#[derive(Default)]
+pub struct Sources {
+    scripts: Vec<Script>,
+}
+
+struct Script {
+    name: String,
+    start: u32,
+    text: String,
+}
+
+/// A place in a script, with its line split round the marked part.
+#[derive(Clone, Debug)]
+pub struct Location {
+    pub file: String,
+    pub line: usize,
+    pub column: usize,
+    pub before: String,
+    pub marked: String,
+    pub after: String,
+}
+
+impl Sources {
+    /// Records a script, and returns its text with positions attached.
+    pub fn add(&mut self, name: &str, text: &str) -> Result<Text> {
+        if let Some(known) = self.scripts.iter().find(|known| known.name == name && known.text == text) {
+            return Ok(Text::at(text, known.start));
+        }
+        Text::check_size(text.len())?;
+        let start = self.scripts.last().map_or(0, |last| last.start + last.text.len() as u32 + 1);
+        if start > u32::MAX / 2 {
+            bail!("this session has run more than 2 GB of scripts; start a new one");
+        }
+        self.scripts.push(Script { name: name.to_owned(), start, text: text.to_owned() });
+        Ok(Text::at(text, start))
+    }
+
+    pub fn locate(&self, span: Span, secrets: &Secrets) -> Option<Location> {
+        const MOST_CHARS: usize = 120;
+        let script = self.scripts.iter().rfind(|script| script.start <= span.start)?;
+        let text = secrets.blot(&script.text);
+        let start = text.floor_char_boundary((span.start - script.start) as usize);
+        let line_start = text[..start].rfind('\n').map_or(0, |at| at + 1);
+        let line_end = text[start..].find(['\r', '\n']).map_or(text.len(), |at| start + at);
+        let end = text.ceil_char_boundary((span.end - script.start) as usize).clamp(start, line_end);
+        let column = text[line_start..start].chars().count();
+        let excerpt = |part: &str, skip: usize| {
+            Secrets::show_blots(part).chars().skip(skip).take(MOST_CHARS).collect::<String>().replace('\t', " ")
+        };
+        Some(Location {
+            file: script.name.clone(),
+            line: text[..start].matches('\n').count() + 1,
+            column: column + 1,
+            before: excerpt(&text[line_start..start], column.saturating_sub(MOST_CHARS)),
+            marked: excerpt(&text[start..end], 0),
+            after: excerpt(&text[end..line_end], 0),
+        })
+    }
+}

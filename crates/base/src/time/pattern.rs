@@ -1,0 +1,226 @@
+//! Java's date patterns, such as `yyyy-MM-dd HH:mm`, in English.
+
+use std::fmt::Write;
+
+use chrono::{Datelike, NaiveDate, NaiveDateTime, Timelike};
+
+use super::{Moment, Scan};
+use crate::options::Value;
+use crate::{Result, Text, error};
+
+const MONTHS: [&str; 12] = [
+    "January", "February", "March", "April", "May", "June", "July", "August", "September", "October", "November",
+    "December",
+];
+const DAYS: [&str; 7] = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Pattern(Vec<Part>);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Part {
+    Literal(char),
+    /// A pattern letter, and how often it is repeated.
+    Field(char, usize),
+    /// A section in square brackets, which the text may leave out.
+    Optional(Pattern),
+}
+
+/// The fields that a text has given so far, by pattern letter.
+#[derive(Clone, Copy)]
+struct Fields([Option<i32>; 128]);
+
+impl Value for Pattern {
+    fn parse(text: &Text) -> Result<Self> {
+        Self::new(text)
+    }
+}
+
+impl Pattern {
+    pub fn new(pattern: &str) -> Result<Self> {
+        let refuse = |what: String| error!("the date pattern `{pattern}` has {what}");
+        let mut sections = vec![Vec::new()];
+        let mut chars = pattern.chars().peekable();
+        let mut quoted = false;
+        while let Some(c) = chars.next() {
+            let part = match c {
+                '\'' if chars.next_if_eq(&'\'').is_some() => Part::Literal('\''),
+                '\'' => {
+                    quoted = !quoted;
+                    continue;
+                }
+                _ if quoted => Part::Literal(c),
+                '[' if sections.len() < 8 => {
+                    sections.push(Vec::new());
+                    continue;
+                }
+                ']' if sections.len() > 1 => Part::Optional(Self(sections.pop().unwrap_or_default())),
+                _ if c.is_ascii_alphabetic() || "[]{}#".contains(c) => {
+                    let count = 1 + std::iter::from_fn(|| chars.next_if_eq(&c)).count();
+                    let most = match c {
+                        'a' => 1,
+                        'd' | 'H' | 'h' | 'K' | 'k' | 'm' | 's' | 'Q' | 'q' => 2,
+                        'D' | 'X' | 'x' | 'Z' => 3,
+                        'M' | 'L' | 'E' => 4,
+                        'y' => 6,
+                        'S' => 9,
+                        _ => 0,
+                    };
+                    if count > most {
+                        return Err(refuse(format!("`{}`, which is not supported", c.to_string().repeat(count)))
+                            .hint("the letters are y M d D E H h m s S a Q X Z; put other text in single quotes"));
+                    }
+                    Part::Field(c, count)
+                }
+                _ => Part::Literal(c),
+            };
+            sections.last_mut().into_iter().for_each(|section| section.push(part.clone()));
+        }
+        match (sections.pop(), sections.is_empty() && !quoted) {
+            (Some(parts), true) => Ok(Self(parts)),
+            _ => Err(refuse("a quote or a bracket that is not closed".into())),
+        }
+    }
+
+    pub fn format(&self, wall: NaiveDateTime, offset: i32, out: &mut String) {
+        for part in &self.0 {
+            match *part {
+                Part::Literal(c) => out.push(c),
+                Part::Optional(ref section) => section.format(wall, offset, out),
+                Part::Field(letter, count) => format_field(letter, count, wall, offset, out),
+            }
+        }
+    }
+
+    /// Reads the whole of `text`. Fields that the pattern lacks are those of 1970-01-01 00:00:00.
+    pub fn read(&self, text: &str) -> Option<Moment> {
+        let mut scan = Scan(text.as_bytes());
+        let mut fields = Fields([None; 128]);
+        self.read_fields(&mut scan, &mut fields).filter(|()| scan.0.is_empty())?;
+        let field = |letter: char| fields.0[letter as usize];
+        let or = |letter, default| field(letter).map_or(default, |value| value as u32);
+        let year = field('y').unwrap_or(1970);
+        let date = match field('D') {
+            Some(day) => NaiveDate::from_yo_opt(year, day as u32)?,
+            None => NaiveDate::from_ymd_opt(year, or('M', 1), or('d', 1))?,
+        };
+        let hour = or('H', or('K', 0) + 12 * or('a', 0));
+        let agrees = field('E').is_none_or(|day| day as u32 == date.weekday().num_days_from_monday())
+            && field('a').is_none_or(|half| half as u32 == hour / 12);
+        let wall = date.and_hms_nano_opt(hour, or('m', 0), or('s', 0), or('S', 0)).filter(|_| agrees)?;
+        Some(Moment { wall, offset: field('X'), has_time: field('H').or(field('K')).is_some() })
+    }
+
+    fn read_fields(&self, scan: &mut Scan, fields: &mut Fields) -> Option<()> {
+        for part in &self.0 {
+            match *part {
+                Part::Literal(c) => _ = scan.word([c.encode_utf8(&mut [0; 4]) as &str].into_iter())?,
+                Part::Optional(ref section) => {
+                    let before = (scan.0, *fields);
+                    if section.read_fields(scan, fields).is_none() {
+                        (scan.0, *fields) = before;
+                    }
+                }
+                Part::Field(letter, count) => {
+                    let (letter, value) = read_field(letter, count, scan)?;
+                    fields.0[letter as usize] = Some(value);
+                }
+            }
+        }
+        Some(())
+    }
+}
+
+fn spelt(name: &str, count: usize) -> &str {
+    if count == 4 { name } else { &name[..3] }
+}
+
+fn format_field(letter: char, count: usize, wall: NaiveDateTime, offset: i32, out: &mut String) {
+    let number = match letter {
+        'y' if count == 2 => wall.year().rem_euclid(100) as u32,
+        'y' => wall.year_ce().1,
+        'M' | 'L' if count > 2 => return out.push_str(spelt(MONTHS[wall.month0() as usize], count)),
+        'M' | 'L' => wall.month(),
+        'd' => wall.day(),
+        'D' => wall.ordinal(),
+        'E' => return out.push_str(spelt(DAYS[wall.weekday().num_days_from_monday() as usize], count)),
+        'Q' | 'q' => wall.month0() / 3 + 1,
+        'H' => wall.hour(),
+        'k' => (wall.hour() + 23) % 24 + 1,
+        'h' => wall.hour12().1,
+        'K' => wall.hour() % 12,
+        'm' => wall.minute(),
+        's' => wall.second(),
+        'S' => wall.nanosecond() / 10u32.pow(9 - count as u32),
+        'a' => return out.push_str(if wall.hour() < 12 { "AM" } else { "PM" }),
+        'X' if offset == 0 => return out.push('Z'),
+        _ => {
+            let (hours, minutes) = (offset.abs() / 3600, offset.abs() / 60 % 60);
+            _ = write!(out, "{}{hours:02}", if offset < 0 { '-' } else { '+' });
+            if letter == 'Z' || count > 1 || minutes > 0 {
+                _ = write!(out, "{}{minutes:02}", if letter != 'Z' && count == 3 { ":" } else { "" });
+            }
+            return;
+        }
+    };
+    _ = write!(out, "{number:0count$}");
+}
+
+/// One field's value, under the letter that stands for all fields of its kind.
+fn read_field(letter: char, count: usize, scan: &mut Scan) -> Option<(char, i32)> {
+    let mut number = |most: usize| scan.digits(count, most.max(count)).map(|number| number as i32);
+    let within = |range: std::ops::RangeInclusive<i32>| move |value: &i32| range.contains(value);
+    Some(match letter {
+        'y' if count == 2 => ('y', 2000 + number(2)?),
+        'y' => ('y', number(4)?),
+        'M' | 'L' if count > 2 => ('M', 1 + scan.word(MONTHS.iter().map(|name| spelt(name, count)))?),
+        'M' | 'L' => ('M', number(2)?),
+        'D' => ('D', number(3)?),
+        'E' => ('E', scan.word(DAYS.iter().map(|name| spelt(name, count)))?),
+        'k' => ('H', number(2).filter(within(1..=24))? % 24),
+        'h' => ('K', number(2).filter(within(1..=12))? % 12),
+        'K' => ('K', number(2).filter(within(0..=11))?),
+        'S' => ('S', scan.fraction(count)? as i32),
+        'a' => ('a', scan.word(["AM", "PM"].into_iter())?),
+        'X' => ('X', if scan.any(b"Z").is_some() { 0 } else { scan.offset()? }),
+        'x' | 'Z' => ('X', scan.offset()?),
+        _ => (letter, number(2)?),
+    })
+}
+
+impl Scan<'_> {
+    /// The position among `words` of the one that comes next, in any letter case.
+    fn word<'a>(&mut self, words: impl Iterator<Item = &'a str>) -> Option<i32> {
+        words.zip(0..).find_map(|(word, position)| {
+            let (head, rest) = self.0.split_at_checked(word.len())?;
+            head.eq_ignore_ascii_case(word.as_bytes()).then(|| {
+                self.0 = rest;
+                position
+            })
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pattern_reads_what_it_writes() {
+        let wall = Moment::parse("2024-03-09 17:05:07.25").unwrap().wall;
+        let pattern = Pattern::new("EEE, d MMMM yyyy 'at' hh:mm:ss.SSS a XXX").unwrap();
+        let mut text = String::new();
+        pattern.format(wall, 19_800, &mut text);
+        assert_eq!(text, "Sat, 9 March 2024 at 05:05:07.250 PM +05:30");
+        assert_eq!(pattern.read(&text), Some(Moment { wall, offset: Some(19_800), has_time: true }));
+    }
+
+    #[test]
+    fn a_section_in_brackets_may_be_absent() {
+        let pattern = Pattern::new("yyyyMMdd[ HH:mm]").unwrap();
+        assert_eq!(pattern.read("20240309"), Moment::parse("2024-03-09"));
+        assert_eq!(pattern.read("20240309 17:05"), Moment::parse("2024-03-09 17:05"));
+        assert_eq!(pattern.read("20240309 17"), None);
+        assert!(Pattern::new("YYYY-MM-dd").is_err());
+    }
+}

@@ -1,0 +1,44 @@
+//! What the running statement has done so far, for progress bars, notes and reports.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use datafusion::execution::TaskContext;
+
+/// Lives in the session's configuration, so that plan nodes hold no shared state.
+#[derive(Default, Debug)]
+pub struct Activity(Mutex<Counts>);
+
+#[derive(Default, Debug, Clone)]
+pub struct Counts {
+    pub bytes_read: u64,
+    /// The size of the files that are being read, or zero if none are.
+    pub bytes_to_read: u64,
+    pub rows_read: u64,
+    pub rows_written: u64,
+    pub rows_skipped: u64,
+    pub bad_rows: u64,
+    /// What happened to some rows, and to how many.
+    pub notes: Vec<(String, u64)>,
+}
+
+impl Activity {
+    pub fn of(context: &TaskContext) -> Arc<Self> {
+        context.session_config().get_extension().unwrap_or_default()
+    }
+
+    pub fn counts(&self) -> MutexGuard<'_, Counts> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Counts `rows` under a note that reads on from their number.
+    pub fn note(&self, rows: usize, what: &str) {
+        if rows == 0 {
+            return;
+        }
+        let notes = &mut self.counts().notes;
+        match notes.iter_mut().find(|(known, _)| known == what) {
+            Some((_, count)) => *count += rows as u64,
+            None => notes.push((what.to_owned(), rows as u64)),
+        }
+    }
+}

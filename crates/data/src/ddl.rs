@@ -1,0 +1,132 @@
+//! Reads types and schemas as Spark SQL writes them: `id int, tags array<string>`.
+
+use base::time::Tz;
+use base::{Error, Result, bail, error, names};
+use datafusion::arrow::datatypes::{DataType, Fields, TimeUnit};
+
+use crate::types::{self, TEXT, TIMESTAMP};
+
+const MOST_NESTING: usize = 64;
+const NAMES: [&str; 16] = [
+    "string", "boolean", "tinyint", "smallint", "int", "bigint", "float", "double", "decimal", "date", "timestamp",
+    "timestamp_ltz", "binary", "array", "map", "struct",
+];
+
+/// `zone` is that of any `timestamp_ltz`.
+pub fn parse_type(text: &str, zone: Tz) -> Result<DataType> {
+    let mut parser = Parser { rest: text, zone };
+    let data_type = parser.data_type(0)?;
+    parser.end().map(|()| data_type)
+}
+
+pub fn parse_schema(text: &str, zone: Tz) -> Result<Fields> {
+    if let Ok(DataType::Struct(fields)) = parse_type(text, zone) {
+        return Ok(fields);
+    }
+    let mut parser = Parser { rest: text, zone };
+    let fields = parser.fields(0)?;
+    parser.end().map(|()| fields)
+}
+
+struct Parser<'a> {
+    rest: &'a str,
+    zone: Tz,
+}
+
+impl<'a> Parser<'a> {
+    fn expected(&self, what: &str) -> Error {
+        error!("expected {what} before {}", if self.rest.is_empty() { "the end".into() } else { names::shown(self.rest) })
+            .hint("write a schema as in \"id int, tags array<string>\"")
+    }
+
+    fn end(&self) -> Result<()> {
+        if self.rest.trim().is_empty() { Ok(()) } else { Err(self.expected("a comma")) }
+    }
+
+    fn take(&mut self, token: &str) -> bool {
+        self.rest = self.rest.trim_start();
+        let found = self.rest.split_at_checked(token.len()).filter(|(head, _)| head.eq_ignore_ascii_case(token));
+        found.inspect(|(_, rest)| self.rest = rest).is_some()
+    }
+
+    fn expect(&mut self, token: &str) -> Result<()> {
+        if self.take(token) { Ok(()) } else { Err(self.expected(&format!("`{token}`"))) }
+    }
+
+    fn word(&mut self, what: &str) -> Result<&'a str> {
+        self.rest = self.rest.trim_start();
+        let mut quoted = false;
+        let ends = |c: char| {
+            quoted ^= c == '`';
+            !(quoted || c.is_alphanumeric() || "_`".contains(c))
+        };
+        let (word, rest) = self.rest.split_at(self.rest.find(ends).unwrap_or(self.rest.len()));
+        self.rest = rest;
+        if word.is_empty() { Err(self.expected(what)) } else { Ok(word) }
+    }
+
+    fn fields(&mut self, nesting: usize) -> Result<Fields> {
+        let mut fields = Vec::new();
+        while fields.is_empty() || self.take(",") {
+            let name = names::unquote(self.word("a column's name")?);
+            self.take(":");
+            fields.push(types::field(name, self.data_type(nesting)?));
+            self.take("not null");
+        }
+        types::refuse_repeats(&fields)?;
+        Ok(fields.into())
+    }
+
+    /// The numbers in brackets after a type's name.
+    fn sizes(&mut self) -> Result<Vec<u32>> {
+        let mut sizes = Vec::new();
+        while self.take(if sizes.is_empty() { "(" } else { "," }) {
+            sizes.push(self.word("a number")?.parse().map_err(|_| self.expected("a number"))?);
+        }
+        if !sizes.is_empty() {
+            self.expect(")")?;
+        }
+        Ok(sizes)
+    }
+
+    fn nested(&mut self, name: &str, nesting: usize) -> Result<DataType> {
+        if nesting > MOST_NESTING {
+            bail!("a type may be nested at most {MOST_NESTING} deep");
+        }
+        self.expect("<")?;
+        let data_type = match name {
+            "array" => types::list_of(self.data_type(nesting)?),
+            "map" => types::map_of(self.data_type(nesting)?, self.expect(",").and_then(|()| self.data_type(nesting))?),
+            _ => DataType::Struct(self.fields(nesting)?),
+        };
+        self.expect(">").map(|()| data_type)
+    }
+
+    fn data_type(&mut self, nesting: usize) -> Result<DataType> {
+        let name = self.word("a type")?.to_ascii_lowercase();
+        Ok(match (name.as_str(), &self.sizes()?[..]) {
+            ("string" | "varchar" | "char", _) => TEXT,
+            ("void", []) => DataType::Null,
+            ("boolean", []) => DataType::Boolean,
+            ("tinyint" | "byte", []) => DataType::Int8,
+            ("smallint" | "short", []) => DataType::Int16,
+            ("int" | "integer", []) => DataType::Int32,
+            ("bigint" | "long", []) => DataType::Int64,
+            ("float" | "real", []) => DataType::Float32,
+            ("double", []) => DataType::Float64,
+            ("decimal" | "dec" | "numeric", sizes) => match *sizes {
+                [] => DataType::Decimal128(10, 0),
+                [precision @ 1..=38] => DataType::Decimal128(precision as u8, 0),
+                [precision @ 1..=38, scale] if scale <= precision => DataType::Decimal128(precision as u8, scale as i8),
+                _ => bail!("a decimal has 1 to 38 digits, and a scale no greater than that"),
+            },
+            ("date", []) => DataType::Date32,
+            ("time", []) => DataType::Time64(TimeUnit::Microsecond),
+            ("timestamp" | "timestamp_ntz", []) => TIMESTAMP,
+            ("timestamp_ltz", []) => types::instant(self.zone),
+            ("binary", []) => DataType::Binary,
+            ("array" | "map" | "struct", []) => self.nested(&name, nesting + 1)?,
+            _ => return Err(Error::unknown("type", &name, NAMES)),
+        })
+    }
+}

@@ -1,0 +1,27 @@
+//! Arrow columns as Tailrace sees them: Spark's types, casts that lose nothing, text forms, and room on disk.
+
+mod activity;
+mod cast;
+mod compact;
+mod ddl;
+pub mod format;
+pub mod plan;
+mod spelling;
+mod spill;
+mod spool;
+pub mod tasks;
+pub mod types;
+
+pub use activity::{Activity, Counts};
+pub use cast::{Caster, Strictness, first_lost};
+pub use compact::{compact, compact_batch};
+pub use datafusion::arrow;
+pub use ddl::{parse_schema, parse_type};
+pub use spelling::{Spelling, Spellings};
+pub use spill::{SpillFile, Spilled, memory_limit};
+pub use spool::{Spool, Stored};
+
+/// Carries an error through DataFusion; converting it back gives the same error.
+pub fn external(error: impl Into<base::Error>) -> datafusion::error::DataFusionError {
+    datafusion::error::DataFusionError::External(error.into().into())
+}

@@ -1,0 +1,77 @@
+//! Small helpers for logical plans, whose columns are known by their bare names.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use base::Result;
+use base::time::Clock;
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::compute::concat_batches;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use futures::TryStreamExt;
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::catalog::TableProvider;
+use datafusion::common::Column;
+use datafusion::datasource::provider_as_source;
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Projection};
+
+/// The column in which a source gives its rows' input order. Scans share work among threads, so nothing else tells it.
+pub const POSITION: &str = "#position";
+
+pub fn with_position(schema: &Schema) -> SchemaRef {
+    let position = Arc::new(Field::new(POSITION, DataType::Int64, false));
+    Arc::new(Schema::new(schema.fields().iter().cloned().chain([position]).collect::<Vec<_>>()))
+}
+
+/// A column by its exact name, in which dots and capitals mean nothing.
+pub fn column(name: impl Into<String>) -> Expr {
+    Expr::Column(Column::new_unqualified(name))
+}
+
+pub fn columns(plan: &LogicalPlan) -> impl Iterator<Item = Expr> + use<> {
+    plan.schema().columns().into_iter().map(Expr::Column)
+}
+
+pub fn project(input: LogicalPlan, expressions: impl IntoIterator<Item = Expr>) -> Result<LogicalPlan> {
+    Ok(LogicalPlan::Projection(Projection::try_new(expressions.into_iter().collect(), Arc::new(input))?))
+}
+
+/// All columns of a source, its position among them.
+pub fn scan_all(source: Arc<dyn TableProvider>) -> Result<LogicalPlan> {
+    let scan = LogicalPlanBuilder::scan("source", provider_as_source(source), None)?.build()?;
+    let unqualified = scan.schema().columns().into_iter().map(|column| Expr::Column(column.clone()).alias(column.name));
+    project(scan, unqualified)
+}
+
+/// Hides the position, which stays within reach of an operator that needs it.
+pub fn hide_position(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let visible = columns(&plan).filter(|expression| *expression != column(POSITION));
+    project(plan, visible)
+}
+
+/// A source as the table that a script sees.
+pub fn scan(source: Arc<dyn TableProvider>) -> Result<LogicalPlan> {
+    hide_position(scan_all(source)?)
+}
+
+/// Runs plans. Whatever needs rows asks this, and does not know where the work is done.
+#[async_trait]
+pub trait Runner: Send + Sync {
+    /// The plan's rows in streams that can be read side by side. A sorted plan has one.
+    async fn partitions(&self, plan: LogicalPlan) -> Result<Vec<SendableRecordBatchStream>>;
+
+    /// The plan's rows in one stream.
+    async fn stream(&self, plan: LogicalPlan) -> Result<SendableRecordBatchStream>;
+
+    /// The memory pool, the settings and the [`crate::Activity`] of this process.
+    fn context(&self) -> Arc<TaskContext>;
+
+    fn clock(&self) -> Clock;
+
+    /// All rows of a small table.
+    async fn collect(&self, plan: LogicalPlan) -> Result<RecordBatch> {
+        let stream = self.stream(plan).await?;
+        let schema = stream.schema();
+        Ok(concat_batches(&schema, &stream.try_collect::<Vec<_>>().await?)?)
+    }
+}

@@ -1,0 +1,130 @@
+//! Finds the narrowest type that holds every value of a text column unchanged.
+
+use base::number::Number;
+use base::time::{Moment, Pattern, Tz};
+use datafusion::arrow::datatypes::DataType;
+
+use crate::types::{self, TEXT, TIMESTAMP};
+
+/// A double gives back any decimal number of this many digits.
+const DOUBLE_DIGITS: usize = 15;
+
+/// What all the values seen so far spell.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Spelling {
+    #[default]
+    Nothing,
+    Boolean,
+    Number(Numbers),
+    Date,
+    Timestamp,
+    Instant,
+    Text,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Numbers {
+    whole_digits: u64,
+    scale: u64,
+    /// The fewest bits of a signed integer that holds them all; 128 stands for any more.
+    bits: u8,
+    fit_doubles: bool,
+}
+
+/// How a source writes its dates and times, where it does not follow ISO 8601.
+#[derive(Clone, Debug, Default)]
+pub struct Spellings {
+    pub date: Option<Pattern>,
+    pub timestamp: Option<Pattern>,
+}
+
+impl Spellings {
+    pub fn moment(&self, text: &str) -> Option<Moment> {
+        let read = |pattern: &Option<Pattern>| pattern.as_ref()?.read(text.trim());
+        let iso = || {
+            Moment::parse(text).filter(|moment| if moment.has_time { &self.timestamp } else { &self.date }.is_none())
+        };
+        read(&self.timestamp).or_else(|| read(&self.date)).or_else(iso)
+    }
+}
+
+impl Spelling {
+    /// What a value spells. Digits after a leading zero or a plus sign are a code, such as `007` or a phone number.
+    pub fn of(text: &str, spellings: &Spellings) -> Self {
+        if let Some(moment) = spellings.moment(text).filter(Moment::fits_micros) {
+            return match moment {
+                Moment { offset: Some(_), .. } => Self::Instant,
+                Moment { has_time: true, .. } => Self::Timestamp,
+                _ => Self::Date,
+            };
+        }
+        match Number::parse(text.as_bytes()) {
+            Some(Number { whole: [b'0', _, ..], .. }) => Self::Text,
+            Some(_) if text.trim_start().starts_with('+') => Self::Text,
+            Some(_) => Self::of_number(text),
+            None if text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false") => Self::Boolean,
+            None => Self::Text,
+        }
+    }
+
+    /// What a value spells if it is meant as a number, however it is padded.
+    pub fn of_number(text: &str) -> Self {
+        let Some(number) = Number::parse(text.as_bytes()) else { return Self::Text };
+        if let Ok(integer) = text.trim().parse::<i64>() {
+            let bits = if i32::try_from(integer).is_ok() { 32 } else { 64 };
+            let whole_digits = u64::from(integer.unsigned_abs().checked_ilog10().unwrap_or(0)) + 1;
+            return Self::Number(Numbers { whole_digits, scale: 0, bits, fit_doubles: integer.unsigned_abs() <= 1 << 53 });
+        }
+        let (whole_digits, scale) = number.digits();
+        let is_integer = number.fraction.is_empty() && number.exponent.is_none();
+        let is_short = number.significant_digits() <= DOUBLE_DIGITS && whole_digits < 300 && scale < 300;
+        // Programs print doubles with up to 17 digits; those are doubles still.
+        let is_printed_double = || {
+            text.trim().parse::<f64>().is_ok_and(|double| {
+                let same = |printed: &str| Number::parse(printed.as_bytes()).is_some_and(|n| n.compare(&number).is_eq());
+                double.is_finite() && (same(ryu::Buffer::new().format(double)) || same(&format!("{double:.16e}")))
+            })
+        };
+        let fit_doubles = !is_integer && (is_short || is_printed_double());
+        Self::Number(Numbers { whole_digits, scale, bits: 128, fit_doubles })
+    }
+
+    pub fn and(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Nothing, only) | (only, Self::Nothing) => only,
+            (Self::Number(a), Self::Number(b)) => Self::Number(Numbers {
+                whole_digits: a.whole_digits.max(b.whole_digits),
+                scale: a.scale.max(b.scale),
+                bits: a.bits.max(b.bits),
+                fit_doubles: a.fit_doubles && b.fit_doubles,
+            }),
+            (Self::Date, Self::Timestamp) | (Self::Timestamp, Self::Date) => Self::Timestamp,
+            (a, b) if a == b => a,
+            _ => Self::Text,
+        }
+    }
+
+    /// The type that Spark would infer, unless that would change a value.
+    pub fn data_type(self, zone: Tz) -> DataType {
+        match self {
+            Self::Nothing | Self::Text => TEXT,
+            Self::Boolean => DataType::Boolean,
+            Self::Number(Numbers { bits: 32, .. }) => DataType::Int32,
+            Self::Number(Numbers { bits: 128, fit_doubles: true, .. }) => DataType::Float64,
+            Self::Number(numbers) => numbers.exact_type().unwrap_or(TEXT),
+            Self::Date => DataType::Date32,
+            Self::Timestamp => TIMESTAMP,
+            Self::Instant => types::instant(zone),
+        }
+    }
+}
+
+impl Numbers {
+    /// A type in which these numbers add up without rounding.
+    pub fn exact_type(self) -> Option<DataType> {
+        match self.bits {
+            ..=64 => Some(DataType::Int64),
+            _ => (self.whole_digits + self.scale <= 38).then_some(DataType::Decimal128(38, self.scale as i8)),
+        }
+    }
+}

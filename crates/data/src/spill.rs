@@ -1,0 +1,68 @@
+//! Batches on disk, for when memory is short.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use base::{Error, Result, error};
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::buffer::{Buffer, MutableBuffer};
+use datafusion::arrow::ipc::reader::StreamDecoder;
+use datafusion::arrow::ipc::writer::StreamWriter;
+use datafusion::execution::TaskContext;
+use datafusion::execution::memory_pool::MemoryLimit;
+
+use crate::compact_batch;
+
+/// The bytes that all of a session's work may hold at once.
+pub fn memory_limit(context: &TaskContext) -> usize {
+    match context.memory_pool().memory_limit() {
+        MemoryLimit::Finite(bytes) => bytes,
+        _ => usize::MAX,
+    }
+}
+
+/// A file in the temporary folder. It has no name, so even a killed process leaves nothing behind.
+#[derive(Debug)]
+pub struct SpillFile {
+    file: File,
+    length: AtomicU64,
+}
+
+/// One batch in a [`SpillFile`].
+#[derive(Clone, Debug)]
+pub struct Spilled {
+    file: Arc<SpillFile>,
+    start: u64,
+    pub bytes: usize,
+    pub rows: usize,
+}
+
+fn cannot_spill(error: std::io::Error) -> Error {
+    error!("cannot spill to {}: {error}", std::env::temp_dir().display())
+        .hint("free some space there, point TMPDIR at a larger disk, or raise --memory-limit")
+}
+
+impl SpillFile {
+    pub fn new() -> Result<Arc<Self>> {
+        Ok(Arc::new(Self { file: tempfile::tempfile().map_err(cannot_spill)?, length: AtomicU64::new(0) }))
+    }
+
+    pub fn write(self: &Arc<Self>, batch: &RecordBatch) -> Result<Spilled> {
+        let mut writer = StreamWriter::try_new(Vec::new(), batch.schema_ref())?;
+        writer.write(&compact_batch(batch)?)?;
+        let bytes = writer.into_inner()?;
+        let start = self.length.fetch_add(bytes.len() as u64, Ordering::Relaxed);
+        self.file.write_all_at(&bytes, start).map_err(cannot_spill)?;
+        Ok(Spilled { file: self.clone(), start, bytes: bytes.len(), rows: batch.num_rows() })
+    }
+}
+
+impl Spilled {
+    pub fn read(&self) -> Result<RecordBatch> {
+        let mut bytes = MutableBuffer::from_len_zeroed(self.bytes);
+        self.file.file.read_exact_at(&mut bytes, self.start).map_err(cannot_spill)?;
+        StreamDecoder::new().decode(&mut Buffer::from(bytes))?.ok_or_else(|| error!("a spill file is damaged"))
+    }
+}

@@ -1,0 +1,154 @@
+//! A table whose rows are fixed: in memory while there is room, and on disk after that.
+
+use std::sync::{Arc, OnceLock};
+
+use async_trait::async_trait;
+use base::Result;
+use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch};
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::datasource::TableType;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use datafusion::physical_plan::{ExecutionPlan, project_schema};
+
+use crate::{SpillFile, Spilled, external, memory_limit, plan, types};
+
+/// Rows that are worth a thread of their own.
+const ROWS_PER_PARTITION: usize = 32 << 10;
+
+#[derive(Debug)]
+pub struct Spool {
+    context: Arc<TaskContext>,
+    reservation: MemoryReservation,
+    file: OnceLock<Result<Arc<SpillFile>>>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Stored {
+    Memory(RecordBatch),
+    Disk(Spilled),
+}
+
+impl Stored {
+    pub fn read(&self) -> Result<RecordBatch> {
+        match self {
+            Self::Memory(batch) => Ok(batch.clone()),
+            Self::Disk(spilled) => spilled.read(),
+        }
+    }
+
+    pub fn rows(&self) -> usize {
+        match self {
+            Self::Memory(batch) => batch.num_rows(),
+            Self::Disk(spilled) => spilled.rows,
+        }
+    }
+}
+
+impl Spool {
+    pub fn new(context: &Arc<TaskContext>) -> Arc<Self> {
+        let reservation = MemoryConsumer::new("spool").register(context.memory_pool());
+        Arc::new(Self { context: context.clone(), reservation, file: OnceLock::new() })
+    }
+
+    /// Keeps a batch. Spools never give memory back, so they leave most of it to the operators.
+    pub fn store(&self, batch: RecordBatch) -> Result<Stored> {
+        let bytes = batch.get_array_memory_size();
+        let has_room = self.context.memory_pool().reserved() + bytes <= memory_limit(&self.context) / 3;
+        if has_room && self.reservation.try_grow(bytes).is_ok() {
+            return Ok(Stored::Memory(batch));
+        }
+        Ok(Stored::Disk(self.file.get_or_init(SpillFile::new).clone()?.write(&batch)?))
+    }
+
+    /// Takes a batch back, to store a changed one in its place.
+    pub fn remove(&self, stored: Stored) -> Result<RecordBatch> {
+        if let Stored::Memory(batch) = &stored {
+            self.reservation.shrink(batch.get_array_memory_size());
+        }
+        stored.read()
+    }
+
+    /// The batches as a table. Its last column is their rows' [`plan::POSITION`].
+    pub fn into_table(self: Arc<Self>, schema: &SchemaRef, batches: Vec<Stored>) -> Arc<dyn TableProvider> {
+        let mut rows = 0;
+        let number = |batch: Stored| {
+            rows += batch.rows();
+            (rows - batch.rows(), batch)
+        };
+        let batches = batches.into_iter().map(number).collect();
+        Arc::new(SpoolTable { schema: plan::with_position(schema), batches, rows, _spool: self })
+    }
+
+    /// A few rows as a table that keeps their order.
+    pub fn plan_of(context: &Arc<TaskContext>, batch: RecordBatch) -> Result<LogicalPlan> {
+        plan::scan(Self::new(context).into_table(&batch.schema(), vec![Stored::Memory(batch)]))
+    }
+}
+
+#[derive(Debug)]
+struct SpoolTable {
+    schema: SchemaRef,
+    /// Each batch after the position of its first row.
+    batches: Arc<[(usize, Stored)]>,
+    rows: usize,
+    _spool: Arc<Spool>,
+}
+
+#[async_trait]
+impl TableProvider for SpoolTable {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Temporary
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        _filters: &[Expr],
+        limit: Option<usize>,
+    ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
+        let schema = project_schema(&self.schema, projection)?;
+        let columns = projection.cloned().unwrap_or_else(|| (0..schema.fields().len()).collect());
+        let count = (self.rows / ROWS_PER_PARTITION).clamp(1, session.config().target_partitions());
+        let partition = |first| -> Arc<dyn PartitionStream> {
+            let batches = self.batches.iter().skip(first).step_by(count).cloned().collect();
+            Arc::new(SpoolPartition { schema: schema.clone(), columns: columns.clone(), batches })
+        };
+        let partitions = (0..count).map(partition).collect();
+        Ok(Arc::new(StreamingTableExec::try_new(schema, partitions, None, [], false, limit)?))
+    }
+}
+
+#[derive(Debug, Clone)]
+struct SpoolPartition {
+    schema: SchemaRef,
+    columns: Vec<usize>,
+    batches: Vec<(usize, Stored)>,
+}
+
+impl PartitionStream for SpoolPartition {
+    fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    fn execute(&self, _context: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let Self { schema, columns, batches } = self.clone();
+        let project = move |(first, stored): (usize, Stored)| {
+            let batch = stored.read()?;
+            let positions = || Arc::new(Int64Array::from_iter_values((first as i64..).take(batch.num_rows()))) as ArrayRef;
+            let columns = columns.iter().map(|&at| batch.columns().get(at).cloned().unwrap_or_else(positions));
+            types::batch(&schema, columns.collect(), batch.num_rows())
+        };
+        let batches = batches.into_iter().map(project).map(|batch| batch.map_err(external));
+        Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), futures::stream::iter(batches)))
+    }
+}

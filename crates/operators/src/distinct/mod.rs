@@ -1,0 +1,115 @@
+//! One row for each key.
+
+use base::options::{Name, Value};
+use base::{Result, Span, Text, error, names, options};
+use data::{plan, types};
+use datafusion::arrow::array::{AsArray, RecordBatch};
+use datafusion::arrow::compute::SortOptions;
+use datafusion::arrow::datatypes::{Fields, Int64Type};
+use datafusion::logical_expr::LogicalPlan;
+
+use crate::input_order::Ordered;
+use crate::keyed::{Groups, Keyed, pick};
+use crate::node::{Operator, index_of, indices_of};
+use crate::order::{ASCENDING, RowOrder, option_order, sql_order};
+
+options! {
+    pub struct DistinctOptions {
+        /// The key, as names between commas; without any, every column. Nulls equal each other, as do NaNs,
+        /// and 0.0 equals -0.0.
+        "columns" columns: Vec<Name> = "",
+        /// Keeps the first row by this order, such as `"updated desc, id"`, with nulls last. Otherwise, and on a
+        /// tie, the first row in input order stays.
+        "orderBy" order_by: OrderBy = "",
+    }
+}
+
+/// Columns, each with whether it descends.
+#[derive(Clone)]
+pub struct OrderBy(Vec<(Name, bool)>);
+
+impl Value for OrderBy {
+    fn parse(text: &Text) -> Result<Self> {
+        let key = |key: &str| {
+            let is = |word: &str, keyword: &str| word.eq_ignore_ascii_case(keyword);
+            let mut words = names::split(key, ' ');
+            words.retain(|word| !word.is_empty());
+            let (name, descending) = match words[..] {
+                [name] => (name, false),
+                [name, direction] if is(direction, "asc") || is(direction, "desc") => (name, is(direction, "desc")),
+                _ => return Err(error!("expected a column and perhaps `asc` or `desc`, found {}", names::shown(key))
+                    .hint("put a name with spaces in backticks, and compute anything else in a `select` first")),
+            };
+            Ok((Name { text: names::unquote(name), span: text.span() }, descending))
+        };
+        names::split(text, ',').into_iter().filter(|key| !key.is_empty()).map(key).collect::<Result<_>>().map(Self)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Distinct {
+    pub keys: Vec<String>,
+    order_by: Vec<(String, bool)>,
+    input_order: Vec<(String, SortOptions)>,
+    /// Rows can tie in the orders above, and then the smallest by these columns' values stays.
+    by_value: Vec<String>,
+}
+
+pub fn plan(input: LogicalPlan, options: &DistinctOptions, span: Option<Span>) -> Result<LogicalPlan> {
+    let fields = input.schema().fields();
+    let resolve = |name: &Name| Ok(types::find(fields, "column", name)?.1.name().clone());
+    let all: Vec<String> = fields.iter().map(|field| field.name().clone()).collect();
+    let keys = if options.columns.is_empty() { all.clone() } else { options.columns.iter().map(resolve).collect::<Result<_>>()? };
+    let order_by = options.order_by.0.iter().map(|(name, descending)| Ok((resolve(name)?, *descending)));
+    let order_by = order_by.collect::<Result<_>>()?;
+    let ordered = Ordered::of(&input)?;
+    let by_value = if ordered.is_total { Vec::new() } else { all };
+    let distinct = Distinct { keys, order_by, input_order: ordered.keys, by_value };
+    plan::project(Operator::Distinct(distinct).over(ordered.plan, span)?, plan::columns(&input))
+}
+
+impl Distinct {
+    pub fn reads(&self) -> Option<Vec<&String>> {
+        let orders = self.order_by.iter().map(|(name, _)| name).chain(self.input_order.iter().map(|(name, _)| name));
+        Some(self.keys.iter().chain(orders).chain(&self.by_value).collect())
+    }
+
+    pub fn bind(&self, input: &Fields) -> Result<impl Keyed + use<>> {
+        Ok(FirstRows { keys: indices_of(input, &self.keys)?, distinct: self.clone() })
+    }
+}
+
+struct FirstRows {
+    keys: Vec<usize>,
+    distinct: Distinct,
+}
+
+impl Keyed for FirstRows {
+    fn keys(&self) -> &[usize] {
+        &self.keys
+    }
+
+    fn can_shrink(&self) -> bool {
+        true
+    }
+
+    fn survivors(&self, batch: &RecordBatch, groups: &Groups) -> Result<Vec<u32>> {
+        let Distinct { order_by, input_order, by_value, .. } = &self.distinct;
+        let column = |name: &String| Ok::<_, base::Error>(batch.column(index_of(batch.schema_ref().fields(), name)?));
+        if let ([], [(position, ASCENDING)], []) = (&order_by[..], &input_order[..], &by_value[..])
+            && let Some(positions) = column(position)?.as_primitive_opt::<Int64Type>()
+        {
+            let positions = &positions.values()[..];
+            return Ok(groups.least(|a, b| positions[a].cmp(&positions[b])));
+        }
+        let chosen = order_by.iter().map(|(name, descending)| option_order(column(name)?, *descending));
+        let given = input_order.iter().map(|(name, options)| sql_order(column(name)?, *options));
+        let values = by_value.iter().map(|name| column(name).cloned()).collect::<Result<Vec<_>>>()?;
+        let order = RowOrder(chosen.chain(given).collect::<Result<_>>()?).then_by_value(&values)?;
+        Ok(groups.least(|a, b| order.compare(a, b)))
+    }
+
+    fn finish(&self, batch: &RecordBatch, groups: &Groups) -> Result<RecordBatch> {
+        pick(batch, self.survivors(batch, groups)?)
+    }
+}

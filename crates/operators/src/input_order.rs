@@ -1,0 +1,135 @@
+//! Recovers a table's input order as columns, since threads keep no order among themselves.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use base::Result;
+use data::plan::{self, POSITION, column};
+use datafusion::arrow::compute::SortOptions;
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::{Expr, ExprSchemable, Filter, Limit, LogicalPlan, LogicalPlanBuilder, Sort, SortExpr, Window, lit};
+
+use crate::node::{Operator, OperatorNode};
+use crate::order::ASCENDING;
+
+/// A plan with hidden columns after its own, by which its rows are in input order.
+pub struct Ordered {
+    pub plan: LogicalPlan,
+    pub keys: Vec<(String, SortOptions)>,
+    /// No two rows tie.
+    pub is_total: bool,
+}
+
+pub fn hidden_name() -> String {
+    static COUNT: AtomicUsize = AtomicUsize::new(0);
+    format!("#hidden{}", COUNT.fetch_add(1, Ordering::Relaxed))
+}
+
+/// The plan sorted into input order, if it has one.
+pub fn in_input_order(plan: &LogicalPlan) -> Result<Option<LogicalPlan>> {
+    let ordered = Ordered::of(plan)?;
+    if ordered.keys.is_empty() {
+        return Ok(None);
+    }
+    plan::project(ordered.sorted(None), plan::columns(plan)).map(Some)
+}
+
+impl Ordered {
+    /// Gives no keys where SQL defines no order.
+    pub fn of(plan: &LogicalPlan) -> Result<Self> {
+        let unordered = || Self { plan: plan.clone(), keys: Vec::new(), is_total: false };
+        let ordered = match plan {
+            LogicalPlan::Projection(projection) if projection.input.schema().has_column_with_unqualified_name(POSITION) => {
+                let name = hidden_name();
+                let expressions = projection.expr.iter().cloned().chain([column(POSITION).alias(&name)]);
+                let plan = plan::project((*projection.input).clone(), expressions)?;
+                Self { plan, keys: vec![(name, ASCENDING)], is_total: true }
+            }
+            LogicalPlan::Projection(projection) => {
+                let input = Self::of(&projection.input)?;
+                let expressions = projection.expr.iter().cloned().chain(input.key_columns());
+                input.map(|input| plan::project(input, expressions))?
+            }
+            LogicalPlan::Filter(filter) => Self::of(&filter.input)?
+                .map(|input| Ok(LogicalPlan::Filter(Filter::try_new(filter.predicate.clone(), Arc::new(input))?)))?,
+            LogicalPlan::Window(window) => Self::of(&window.input)?
+                .map(|input| Ok(LogicalPlan::Window(Window::try_new(window.window_expr.clone(), Arc::new(input))?)))?,
+            LogicalPlan::Repartition(repartition) => Self::of(&repartition.input)?,
+            LogicalPlan::Limit(limit) => {
+                let input = Self::of(&limit.input)?;
+                Self { plan: LogicalPlan::Limit(Limit { input: Arc::new(input.sorted(None)), ..limit.clone() }), ..input }
+            }
+            LogicalPlan::Sort(sort) => Self::of_sort(sort)?,
+            LogicalPlan::Union(union) => Self::of_union(plan, &union.inputs)?,
+            LogicalPlan::Extension(extension) => match extension.node.as_any().downcast_ref() {
+                Some(node) => Self::of_operator(node)?.unwrap_or_else(unordered),
+                None => unordered(),
+            },
+            _ => unordered(),
+        };
+        Ok(if ordered.keys.is_empty() { unordered() } else { ordered })
+    }
+
+    fn key_columns(&self) -> Vec<Expr> {
+        self.keys.iter().map(|(name, _)| column(name)).collect()
+    }
+
+    fn map(self, wrap: impl FnOnce(LogicalPlan) -> Result<LogicalPlan>) -> Result<Self> {
+        Ok(Self { plan: wrap(self.plan)?, ..self })
+    }
+
+    fn sorted(&self, fetch: Option<usize>) -> LogicalPlan {
+        let expr = self.keys.iter().map(|(name, order)| SortExpr::new(column(name), !order.descending, order.nulls_first));
+        LogicalPlan::Sort(Sort { expr: expr.collect(), input: Arc::new(self.plan.clone()), fetch })
+    }
+
+    /// The sort's expressions take its place; rows that tie in it keep the order that they had.
+    fn of_sort(sort: &Sort) -> Result<Self> {
+        let input = Self::of(&sort.input)?;
+        let named: Vec<_> = sort.expr.iter().map(|key| (hidden_name(), key)).collect();
+        let ranks = named.iter().map(|(name, key)| key.expr.clone().alias(name));
+        let expressions = plan::columns(&input.plan).chain(ranks);
+        let keys = named.iter().map(|(name, key)| (name.clone(), SortOptions::new(!key.asc, key.nulls_first)));
+        let ordered = Self { plan: plan::project(input.plan, expressions)?, keys: keys.chain(input.keys).collect(), ..input };
+        Ok(if sort.fetch.is_some() { Self { plan: ordered.sorted(sort.fetch), ..ordered } } else { ordered })
+    }
+
+    /// Rows of an earlier branch come first. Each branch has its own keys, and nulls for the others'.
+    fn of_union(union: &LogicalPlan, branches: &[Arc<LogicalPlan>]) -> Result<Self> {
+        let ordered = branches.iter().map(|branch| Self::of(branch)).collect::<Result<Vec<_>>>()?;
+        let branch_key = hidden_name();
+        let mut inputs = Vec::new();
+        for (number, (branch, own)) in branches.iter().zip(&ordered).enumerate() {
+            let visible = plan::columns(branch).zip(union.schema().fields());
+            let mut expressions: Vec<Expr> = visible.map(|(column, field)| column.alias(field.name())).collect();
+            expressions.push(lit(number as i32).alias(&branch_key));
+            for other in &ordered {
+                for (name, _) in &other.keys {
+                    let null = || Ok::<_, base::Error>(lit(ScalarValue::try_from(column(name).get_type(other.plan.schema())?)?));
+                    expressions.push(if std::ptr::eq(own, other) { column(name) } else { null()?.alias(name) });
+                }
+            }
+            inputs.push(plan::project(own.plan.clone(), expressions)?);
+        }
+        let first = LogicalPlanBuilder::from(inputs.remove(0));
+        let plan = inputs.into_iter().try_fold(first, LogicalPlanBuilder::union)?.build()?;
+        let is_total = ordered.iter().all(|branch| branch.is_total);
+        let keys = [(branch_key, ASCENDING)].into_iter().chain(ordered.into_iter().flat_map(|branch| branch.keys));
+        Ok(Self { plan, keys: keys.collect(), is_total })
+    }
+
+    /// Distinct only drops rows, and explode puts a row's elements in its place.
+    fn of_operator(node: &OperatorNode) -> Result<Option<Self>> {
+        let mut operator = node.operator.clone();
+        let mut input = match operator {
+            Operator::Distinct(_) | Operator::Explode(_) => Self::of(&node.input)?,
+            Operator::Merge(_) | Operator::Overlap(_) => return Ok(None),
+        };
+        if let (Operator::Explode(explode), false) = (&mut operator, input.keys.is_empty()) {
+            let name = hidden_name();
+            explode.positions.push(name.clone());
+            input.keys.push((name, ASCENDING));
+        }
+        input.map(|input| operator.over(input, node.span)).map(Some)
+    }
+}

@@ -1,0 +1,132 @@
+//! Groups the rows of one batch by key.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use base::{Result, error};
+use datafusion::arrow::array::{Array, ArrayRef, UInt32Array};
+use datafusion::arrow::buffer::BooleanBuffer;
+
+use super::key::{self, KeyColumn};
+
+const MOST_ATTEMPTS: u64 = 16;
+const VACANT: u32 = u32::MAX;
+
+pub struct Groups {
+    /// Each row's group. Groups are numbered as they first appear.
+    pub ids: Vec<u32>,
+    /// Each group's first row.
+    pub firsts: Vec<u32>,
+}
+
+/// Rows ordered by group.
+pub struct Members {
+    pub rows: Vec<u32>,
+    /// Where each group starts in `rows`, and where the last ends.
+    pub starts: Vec<u32>,
+}
+
+impl Groups {
+    /// Groups by hash alone, then checks a column at a time that each row's key is its group's.
+    /// That is much faster than comparing keys while probing. If two keys do share a hash, another is tried.
+    pub fn new(columns: &[KeyColumn], loners: Option<&BooleanBuffer>, rows: usize) -> Result<Self> {
+        if columns.is_empty() {
+            return Ok(Self { ids: vec![0; rows], firsts: vec![0; rows.min(1)] });
+        }
+        for seed in 0..MOST_ATTEMPTS {
+            let leaders = first_with_same_hash(&key::hashes(columns, rows, seed), loners);
+            if columns.iter().all(|column| column.equals_at(&leaders)) {
+                return Ok(Self::numbered(leaders));
+            }
+        }
+        Err(error!("the keys could not be told apart by any of {MOST_ATTEMPTS} hashes"))
+    }
+
+    fn numbered(mut ids: Vec<u32>) -> Self {
+        let mut firsts = vec![0; ids.len()];
+        let mut count = 0;
+        // Without a branch, which would be mispredicted for every other row.
+        for row in 0..ids.len() {
+            let leader = ids[row] as usize;
+            firsts[count] = row as u32;
+            ids[row] = count as u32;
+            ids[row] = ids[leader];
+            count += usize::from(leader == row);
+        }
+        firsts.truncate(count);
+        Self { ids, firsts }
+    }
+
+    /// Each group's least row.
+    #[inline]
+    pub fn least(&self, compare: impl Fn(usize, usize) -> Ordering) -> Vec<u32> {
+        let mut least = self.firsts.clone();
+        for (row, &group) in self.ids.iter().enumerate() {
+            let held = &mut least[group as usize];
+            if *held as usize != row {
+                *held = std::hint::select_unpredictable(compare(row, *held as usize).is_lt(), row as u32, *held);
+            }
+        }
+        least
+    }
+
+    /// For each row, how many rows of its group have its value in `column`.
+    pub fn frequencies(&self, column: &ArrayRef) -> Result<Vec<u32>> {
+        let ids: ArrayRef = Arc::new(UInt32Array::from(self.ids.clone()));
+        let alike = Self::new(&[KeyColumn::new(&ids)?, KeyColumn::new(column)?], None, column.len())?;
+        let mut counts = vec![0; alike.firsts.len()];
+        alike.ids.iter().for_each(|&id| counts[id as usize] += 1);
+        Ok(alike.ids.iter().map(|&id| counts[id as usize]).collect())
+    }
+
+    pub fn members(&self) -> Members {
+        Members::new(&self.ids, self.firsts.len())
+    }
+}
+
+fn first_with_same_hash(hashes: &[u64], loners: Option<&BooleanBuffer>) -> Vec<u32> {
+    let mask = (hashes.len() * 3).next_power_of_two() - 1;
+    let mut slots = vec![VACANT; mask + 1];
+    let leader = |(row, &hash): (usize, &u64)| {
+        if loners.is_some_and(|loners| loners.value(row)) {
+            return row as u32;
+        }
+        let mut at = hash as usize & mask;
+        loop {
+            // A vacant slot takes this row, which then matches itself: one branch serves new keys and known ones.
+            let held = slots[at].min(row as u32);
+            slots[at] = held;
+            if hashes[held as usize] == hash {
+                return held;
+            }
+            at = (at + 1) & mask;
+        }
+    };
+    hashes.iter().enumerate().map(leader).collect()
+}
+
+impl Members {
+    pub fn new(ids: &[u32], groups: usize) -> Self {
+        // Counted two places on, the sums below give each group's start one place on, which filling moves to its end.
+        let mut starts = vec![0u32; groups + 2];
+        ids.iter().for_each(|&id| starts[id as usize + 2] += 1);
+        (2..starts.len()).for_each(|at| starts[at] += starts[at - 1]);
+        let mut rows = vec![0; ids.len()];
+        for (row, &id) in ids.iter().enumerate() {
+            let next = &mut starts[id as usize + 1];
+            rows[*next as usize] = row as u32;
+            *next += 1;
+        }
+        starts.pop();
+        Self { rows, starts }
+    }
+
+    #[inline]
+    pub fn of(&self, group: usize) -> &[u32] {
+        &self.rows[self.starts[group] as usize..self.starts[group + 1] as usize]
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &[u32]> {
+        (0..self.starts.len() - 1).map(|group| self.of(group))
+    }
+}

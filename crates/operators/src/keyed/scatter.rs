@@ -1,0 +1,249 @@
+//! Sorts rows into buckets by their key's hash, within a memory allowance.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use base::{Result, error};
+use data::{SpillFile, Spilled, compact_batch};
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::compute::concat_batches;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+
+use super::groups::Members;
+use super::{Job, groups_of, key, pick};
+
+const BUCKET_BITS: u32 = 8;
+const BUCKETS: usize = 1 << BUCKET_BITS;
+/// Rows are scattered this many at a time, so that each bucket gets a run that is worth copying.
+const CHUNK_ROWS: usize = 64 << 10;
+const CHUNK_BYTES: usize = 16 << 20;
+/// While shrinking chunks does not pay, it is tried on one in this many.
+const CHUNKS_PER_TRIAL: usize = 32;
+/// Whole buckets are first shrunk at this size, and then each time that it has doubled.
+const FIRST_SHRINK_BYTES: usize = 32 << 20;
+
+/// Rows in memory, counted against the pool for as long as any bucket has some of them.
+struct Held {
+    batch: RecordBatch,
+    reservation: MemoryReservation,
+}
+
+enum Piece {
+    Memory(Arc<Held>, Range<usize>),
+    Disk(Spilled),
+}
+
+impl Piece {
+    fn read(&self) -> Result<RecordBatch> {
+        match self {
+            Self::Memory(held, rows) => Ok(held.batch.slice(rows.start, rows.len())),
+            Self::Disk(spilled) => spilled.read(),
+        }
+    }
+}
+
+/// All rows of some keys.
+#[derive(Default)]
+pub struct Bucket {
+    pieces: Vec<Piece>,
+    /// How often its rows have been scattered; each time takes another hash.
+    level: u64,
+    pub can_split: bool,
+}
+
+impl Bucket {
+    pub fn rows(&self) -> usize {
+        let rows = |piece: &Piece| match piece {
+            Piece::Memory(_, rows) => rows.len(),
+            Piece::Disk(spilled) => spilled.rows,
+        };
+        self.pieces.iter().map(rows).sum()
+    }
+
+    pub fn bytes(&self) -> usize {
+        let bytes = |piece: &Piece| match piece {
+            Piece::Memory(held, rows) => held.reservation.size() * rows.len() / held.batch.num_rows(),
+            Piece::Disk(spilled) => spilled.bytes,
+        };
+        self.pieces.iter().map(bytes).sum()
+    }
+
+    pub fn read(self) -> Result<RecordBatch> {
+        join(&self.pieces.iter().map(Piece::read).collect::<Result<Vec<_>>>()?)
+    }
+
+    /// Scatters the rows again. If they all stay together, they are those of one key.
+    pub fn split(self, job: &Job) -> Result<Vec<Self>> {
+        let rows = self.rows();
+        let mut scatter = Scatter::new(job.clone(), self.level);
+        self.pieces.into_iter().try_for_each(|piece| scatter.push(compact_batch(&piece.read()?)?))?;
+        scatter.flush()?;
+        let mut parts = Scatter::combine(vec![scatter])?;
+        parts.iter_mut().for_each(|part| part.can_split = part.rows() < rows);
+        Ok(parts)
+    }
+
+    /// Takes out the rows that are in memory, as one batch.
+    fn take_held(&mut self) -> Result<Option<RecordBatch>> {
+        let held = self.pieces.extract_if(.., |piece| matches!(piece, Piece::Memory(..)));
+        let batches = held.map(|piece| piece.read()).collect::<Result<Vec<_>>>()?;
+        (!batches.is_empty()).then(|| join(&batches)).transpose()
+    }
+}
+
+fn join(batches: &[RecordBatch]) -> Result<RecordBatch> {
+    match batches {
+        [] => Err(error!("a bucket has no rows")),
+        [only] => Ok(only.clone()),
+        [first, ..] => Ok(concat_batches(first.schema_ref(), batches)?),
+    }
+}
+
+pub struct Scatter {
+    job: Job,
+    level: u64,
+    waiting: Vec<RecordBatch>,
+    waiting_rows: usize,
+    waiting_bytes: usize,
+    buckets: Vec<Bucket>,
+    chunks: usize,
+    next_trial: usize,
+    consumer: MemoryReservation,
+    held_bytes: usize,
+    next_shrink_bytes: usize,
+    file: Option<Arc<SpillFile>>,
+}
+
+impl Scatter {
+    pub fn new(job: Job, level: u64) -> Self {
+        let consumer = MemoryConsumer::new("operator rows").with_can_spill(true).register(job.context.memory_pool());
+        let can_split = !job.work.keys().is_empty();
+        Self {
+            job,
+            level,
+            waiting: Vec::new(),
+            waiting_rows: 0,
+            waiting_bytes: 0,
+            buckets: (0..BUCKETS).map(|_| Bucket { pieces: Vec::new(), level: level + 1, can_split }).collect(),
+            chunks: 0,
+            next_trial: 0,
+            consumer,
+            held_bytes: 0,
+            next_shrink_bytes: FIRST_SHRINK_BYTES,
+            file: None,
+        }
+    }
+
+    pub fn push(&mut self, batch: RecordBatch) -> Result<()> {
+        self.waiting_rows += batch.num_rows();
+        self.waiting_bytes += batch.get_array_memory_size();
+        self.waiting.extend((batch.num_rows() > 0).then_some(batch));
+        let is_full = self.waiting_rows >= CHUNK_ROWS || self.waiting_bytes >= CHUNK_BYTES.min(self.job.allowance / 4);
+        if is_full { self.flush() } else { Ok(()) }
+    }
+
+    /// The buckets that all threads have filled between them.
+    pub fn combine(mut scatters: Vec<Self>) -> Result<Vec<Bucket>> {
+        if scatters.iter().all(|scatter| scatter.chunks == 0) {
+            // So few rows are one bucket.
+            let mut pieces = Vec::new();
+            for scatter in &mut scatters {
+                for batch in std::mem::take(&mut scatter.waiting) {
+                    let held = scatter.hold(compact_batch(&batch)?);
+                    pieces.push(Piece::Memory(held, 0..batch.num_rows()));
+                }
+            }
+            return Ok(Vec::from_iter((!pieces.is_empty()).then_some(Bucket { pieces, level: 0, can_split: true })));
+        }
+        let mut buckets: Vec<Bucket> = (0..BUCKETS).map(|_| Bucket::default()).collect();
+        for mut scatter in scatters {
+            scatter.flush()?;
+            for (bucket, mut part) in buckets.iter_mut().zip(scatter.buckets) {
+                part.pieces.append(&mut bucket.pieces);
+                *bucket = part;
+            }
+        }
+        buckets.retain(|bucket| !bucket.pieces.is_empty());
+        // The largest are taken first, so that none holds up the end.
+        buckets.sort_by_cached_key(Bucket::rows);
+        Ok(buckets)
+    }
+
+    fn hold(&mut self, batch: RecordBatch) -> Arc<Held> {
+        let reservation = self.consumer.new_empty();
+        reservation.grow(batch.get_array_memory_size());
+        self.held_bytes += reservation.size();
+        Arc::new(Held { batch, reservation })
+    }
+
+    fn shrink(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        pick(batch, self.job.work.survivors(batch, &groups_of(&*self.job.work, batch)?)?)
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        if self.waiting.is_empty() {
+            return Ok(());
+        }
+        let mut chunk = join(&std::mem::take(&mut self.waiting))?;
+        (self.waiting_rows, self.waiting_bytes) = (0, 0);
+        if self.job.work.can_shrink() && self.chunks >= self.next_trial {
+            let rows = chunk.num_rows();
+            chunk = self.shrink(&chunk)?;
+            self.next_trial = self.chunks + if chunk.num_rows() * 2 <= rows { 1 } else { CHUNKS_PER_TRIAL };
+        }
+        self.chunks += 1;
+        let Members { rows, starts } = Members::new(&self.bucket_numbers(&chunk)?, BUCKETS);
+        let held = self.hold(compact_batch(&pick(&chunk, rows)?)?);
+        for (bucket, bounds) in self.buckets.iter_mut().zip(starts.windows(2)).filter(|(_, bounds)| bounds[0] < bounds[1]) {
+            bucket.pieces.push(Piece::Memory(held.clone(), bounds[0] as usize..bounds[1] as usize));
+        }
+        let next_chunk_bytes = held.reservation.size();
+        drop(held);
+        if self.job.work.can_shrink() && self.held_bytes >= self.next_shrink_bytes.min(self.job.allowance) {
+            self.shrink_buckets()?;
+        }
+        let has_room = self.held_bytes < self.job.allowance && self.consumer.new_empty().try_grow(next_chunk_bytes).is_ok();
+        if has_room { Ok(()) } else { self.spill() }
+    }
+
+    fn bucket_numbers(&self, chunk: &RecordBatch) -> Result<Vec<u32>> {
+        let hashes = key::hashes(&key::columns(chunk, self.job.work.keys())?, chunk.num_rows(), !self.level);
+        let mut numbers: Vec<u32> = hashes.iter().map(|hash| (hash >> (64 - BUCKET_BITS)) as u32).collect();
+        if let Some(loners) = self.job.work.loners(chunk)? {
+            loners.set_indices().zip(self.chunks..).for_each(|(row, turn)| numbers[row] = (turn % BUCKETS) as u32);
+        }
+        Ok(numbers)
+    }
+
+    /// Keeps memory in step with keys and not rows, if one bucket shows that most rows can go.
+    fn shrink_buckets(&mut self) -> Result<()> {
+        let held_before = std::mem::take(&mut self.held_bytes);
+        let mut is_first = true;
+        for at in 0..BUCKETS {
+            let Some(batch) = self.buckets[at].take_held()? else { continue };
+            let held = self.hold(compact_batch(&self.shrink(&batch)?)?);
+            let rows = held.batch.num_rows();
+            self.buckets[at].pieces.push(Piece::Memory(held, 0..rows));
+            if std::mem::take(&mut is_first) && rows * 3 > batch.num_rows() {
+                self.held_bytes += held_before;
+                break;
+            }
+        }
+        self.next_shrink_bytes = FIRST_SHRINK_BYTES.max(self.held_bytes * 2);
+        Ok(())
+    }
+
+    fn spill(&mut self) -> Result<()> {
+        let file = self.file.take().map_or_else(SpillFile::new, Ok)?;
+        for bucket in &mut self.buckets {
+            let Some(batch) = bucket.take_held()? else { continue };
+            // In parts, so that a bucket of one hot key can be read back bit by bit.
+            for start in (0..batch.num_rows()).step_by(CHUNK_ROWS) {
+                let part = batch.slice(start, CHUNK_ROWS.min(batch.num_rows() - start));
+                bucket.pieces.push(Piece::Disk(file.write(&part)?));
+            }
+        }
+        (self.file, self.held_bytes) = (Some(file), 0);
+        Ok(())
+    }
+}

@@ -1,0 +1,19 @@
+//! Distinct, merge, overlap and explode as DataFusion plan nodes.
+//!
+//! Each operator's folder declares its options and has a `plan` function, which checks them against the input
+//! and puts an [`node::Operator`] on top of it. That is plain data. The first three work key by key and share the
+//! machinery of [`keyed`], which spreads keys over threads and spills to disk; explode works batch by batch.
+
+pub mod distinct;
+mod exec;
+pub mod explode;
+mod input_order;
+mod keyed;
+pub mod merge;
+mod node;
+mod order;
+pub mod overlap;
+mod survey;
+
+pub use input_order::in_input_order;
+pub use node::{Exchange, OperatorPlanner};

@@ -1,0 +1,89 @@
+//! Assembles golden records from the chosen values.
+
+use std::sync::Arc;
+
+use base::Result;
+use data::{Activity, types};
+use datafusion::arrow::array::{Array, ArrayRef, RecordBatch, StructArray, UInt32Array};
+use datafusion::arrow::buffer::BooleanBuffer;
+use datafusion::arrow::compute::take;
+use datafusion::arrow::datatypes::{DataType, SchemaRef};
+
+use super::Merge;
+use super::options::Strategy;
+use super::strategy::Records;
+use crate::keyed::{Groups, Keyed};
+
+pub struct GoldenRecords {
+    pub keys: Vec<usize>,
+    pub merge: Merge,
+    pub output: SchemaRef,
+    pub activity: Arc<Activity>,
+}
+
+impl Keyed for GoldenRecords {
+    fn keys(&self) -> &[usize] {
+        &self.keys
+    }
+
+    fn loners(&self, batch: &RecordBatch) -> Result<Option<BooleanBuffer>> {
+        let mut whole = BooleanBuffer::new_set(batch.num_rows());
+        for &key in &self.keys {
+            whole = &whole & &self.merge.blanks[key].filled(batch.column(key), self.merge.zone)?;
+        }
+        Ok((whole.count_set_bits() < whole.len()).then(|| !&whole))
+    }
+
+    fn can_shrink(&self) -> bool {
+        let needs_all_rows = |strategy| matches!(strategy, Strategy::Sum | Strategy::Collect | Strategy::Frequent);
+        !self.merge.choices.iter().any(|choice| needs_all_rows(choice.strategy))
+    }
+
+    fn survivors(&self, batch: &RecordBatch, groups: &Groups) -> Result<Vec<u32>> {
+        let records = Records::new(&self.merge, batch, groups)?;
+        let mut supplies = vec![false; batch.num_rows()];
+        for choice in &self.merge.choices {
+            records.suppliers(choice)?.iter().for_each(|&row| supplies[row as usize] = true);
+        }
+        Ok((0..).zip(supplies).filter_map(|(row, supplies)| supplies.then_some(row)).collect())
+    }
+
+    fn finish(&self, batch: &RecordBatch, groups: &Groups) -> Result<RecordBatch> {
+        let unmerged = self.loners(batch)?.map_or(0, |loners| loners.count_set_bits());
+        self.activity.note(unmerged, "with a blank key passed through the merge unmerged");
+        let records = Records::new(&self.merge, batch, groups)?;
+        let count = groups.firsts.len();
+        let mut columns = batch.columns().to_vec();
+        // A sum or a collection has no one supplier.
+        let mut suppliers = vec![UInt32Array::new_null(count); columns.len()];
+        for choice in &self.merge.choices {
+            let first = choice.columns[0];
+            if let Some(sum_type) = &choice.sum_type {
+                columns[first] = records.sum(first, sum_type)?;
+            } else if choice.strategy == Strategy::Collect {
+                columns[first] = records.collect(first)?;
+            } else {
+                let rows = UInt32Array::from(records.suppliers(choice)?);
+                for &at in &choice.columns {
+                    (columns[at], suppliers[at]) = (take(batch.column(at), &rows, None)?, rows.clone());
+                }
+            }
+        }
+        if let Some(DataType::Struct(traced)) = self.output.fields().get(columns.len()).map(|field| field.data_type()) {
+            let origins = self.merge.traced_columns().map(|at| self.origins(batch, &suppliers[at]));
+            columns.push(Arc::new(StructArray::try_new_with_length(traced.clone(), origins.collect::<Result<_>>()?, None, count)?));
+        }
+        types::batch(&self.output, columns, count)
+    }
+}
+
+impl GoldenRecords {
+    fn origins(&self, batch: &RecordBatch, rows: &UInt32Array) -> Result<ArrayRef> {
+        let (mut fields, mut columns) = (Vec::new(), Vec::new());
+        for (name, at) in self.merge.origin_columns() {
+            fields.push(types::field(name, batch.column(at).data_type().clone()));
+            columns.push(take(batch.column(at), rows, None)?);
+        }
+        Ok(Arc::new(StructArray::try_new(fields.into(), columns, rows.nulls().cloned())?))
+    }
+}

@@ -1,0 +1,142 @@
+//! Chooses one column's value among a key's records.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use base::{Result, error};
+use data::{Caster, Strictness, types};
+use datafusion::arrow::array::{Array, ArrayRef, ArrowNativeTypeOp, AsArray, ListArray, PrimitiveArray, RecordBatch, UInt32Array};
+use datafusion::arrow::buffer::{BooleanBuffer, OffsetBuffer};
+use datafusion::arrow::compute::{nullif, take};
+use datafusion::arrow::datatypes::{ArrowPrimitiveType, DataType, Decimal128Type, Field, Float64Type, Int64Type};
+
+use super::options::Strategy;
+use super::rank::Ranking;
+use super::{Choice, Merge};
+use crate::keyed::{Groups, Members};
+use crate::order::option_order;
+
+/// All records of some keys, ranked.
+pub struct Records<'a> {
+    merge: &'a Merge,
+    batch: &'a RecordBatch,
+    groups: &'a Groups,
+    members: Members,
+    ranking: Ranking,
+    /// Each key's best record.
+    best: Vec<u32>,
+}
+
+impl<'a> Records<'a> {
+    pub fn new(merge: &'a Merge, batch: &'a RecordBatch, groups: &'a Groups) -> Result<Self> {
+        let filled_times = merge.time.map(|at| merge.blanks[at].filled(batch.column(at), merge.zone)).transpose()?;
+        let ranking = Ranking::new(merge, batch, filled_times.as_ref())?;
+        let best = groups.least(|a, b| ranking.compare(a, b));
+        Ok(Self { merge, batch, groups, members: groups.members(), ranking, best })
+    }
+
+    fn filled(&self, column: usize) -> Result<BooleanBuffer> {
+        self.merge.blanks[column].filled(self.batch.column(column), self.merge.zone)
+    }
+
+    /// For each key, the record that supplies the choice's columns.
+    pub fn suppliers(&self, choice: &Choice) -> Result<Vec<u32>> {
+        if choice.strategy == Strategy::Winner {
+            return Ok(self.best.clone());
+        }
+        let column = self.batch.column(choice.columns[0]);
+        let mut filled = self.filled(choice.columns[0])?;
+        for &other in &choice.columns[1..] {
+            filled = &filled | &self.filled(other)?;
+        }
+        Ok(match choice.strategy {
+            Strategy::Newest | Strategy::Oldest => {
+                let times: ArrayRef = Arc::new(self.ranking.times.clone());
+                self.least(&filled, option_order(&times, choice.strategy == Strategy::Newest)?)
+            }
+            Strategy::Min | Strategy::Max => self.least(&filled, option_order(column, choice.strategy == Strategy::Max)?),
+            Strategy::Longest => self.greatest(&filled, &self.lengths(column)?),
+            Strategy::Frequent => self.greatest(&filled, &self.groups.frequencies(column)?),
+            _ => self.best_filled(&filled),
+        })
+    }
+
+    fn best_filled(&self, filled: &BooleanBuffer) -> Vec<u32> {
+        // Only the keys whose best record is blank need a look at their others.
+        let mut suppliers = self.best.clone();
+        let is_blank = BooleanBuffer::collect_bool(self.best.len(), |group| !filled.value(self.best[group] as usize));
+        for group in is_blank.set_indices() {
+            suppliers[group] = self.least_of(group, filled, |_, _| Ordering::Equal);
+        }
+        suppliers
+    }
+
+    fn greatest(&self, filled: &BooleanBuffer, scores: &[u32]) -> Vec<u32> {
+        self.least(filled, |a, b| scores[b].cmp(&scores[a]))
+    }
+
+    fn least(&self, filled: &BooleanBuffer, order: impl Fn(usize, usize) -> Ordering) -> Vec<u32> {
+        (0..self.best.len()).map(|group| self.least_of(group, filled, &order)).collect()
+    }
+
+    /// The first by `order` and then by rank among the key's records that are not blank, or else its best.
+    #[inline]
+    fn least_of(&self, group: usize, filled: &BooleanBuffer, order: impl Fn(usize, usize) -> Ordering) -> u32 {
+        let compare = |a: &u32, b: &u32| order(*a as usize, *b as usize).then_with(|| self.ranking.compare(*a as usize, *b as usize));
+        let candidates = self.members.of(group).iter().copied().filter(|&row| filled.value(row as usize));
+        candidates.min_by(compare).unwrap_or(self.best[group])
+    }
+
+    /// In elements for an array, and in characters for anything else.
+    fn lengths(&self, column: &ArrayRef) -> Result<Vec<u32>> {
+        if let Some(list) = column.as_list_opt::<i32>() {
+            return Ok(list.offsets().lengths().map(|length| length as u32).collect());
+        }
+        let text = types::views(&Caster::new(self.merge.zone, Strictness::Ansi).cast(column, &types::TEXT)?)?;
+        Ok(text.iter().map(|text| text.map_or(0, |text| text.chars().count() as u32)).collect())
+    }
+
+    pub fn collect(&self, column: usize) -> Result<ArrayRef> {
+        let filled = self.filled(column)?;
+        let mut rows = Vec::new();
+        let lengths = self.members.iter().map(|members| {
+            let start = rows.len();
+            rows.extend(members.iter().filter(|&&row| filled.value(row as usize)));
+            rows[start..].sort_unstable_by(|&a: &u32, &b: &u32| self.ranking.compare(a as usize, b as usize));
+            rows.len() - start
+        });
+        let offsets = OffsetBuffer::from_lengths(lengths);
+        let values = take(self.batch.column(column), &UInt32Array::from(rows), None)?;
+        Ok(Arc::new(ListArray::try_new(Arc::new(Field::new_list_field(values.data_type().clone(), true)), offsets, values, None)?))
+    }
+
+    pub fn sum(&self, column: usize, sum_type: &DataType) -> Result<ArrayRef> {
+        let present = nullif(self.batch.column(column), &(!&self.filled(column)?).into())?;
+        let values = Caster::new(self.merge.zone, Strictness::Exact).cast(&present, sum_type)?;
+        let sums = match *sum_type {
+            DataType::Int64 => self.add::<Int64Type, i128>(&values, |sum| sum.try_into().ok()),
+            DataType::Decimal128(precision, _) => {
+                self.add::<Decimal128Type, i128>(&values, |sum| (sum.unsigned_abs() < 10u128.pow(precision.into())).then_some(sum))
+            }
+            _ => self.add::<Float64Type, f64>(&values, Some),
+        };
+        let name = self.batch.schema_ref().field(column).name();
+        sums.ok_or_else(|| error!("overflow: a sum of `{name}` does not fit the type {}", types::name(sum_type)))
+    }
+
+    /// Adds in a wider type, so that the order of the rows does not decide whether a sum overflows.
+    fn add<T: ArrowPrimitiveType, Wide: ArrowNativeTypeOp + From<T::Native>>(
+        &self,
+        values: &ArrayRef,
+        narrow: impl Fn(Wide) -> Option<T::Native>,
+    ) -> Option<ArrayRef> {
+        let mut sums: Vec<Option<Wide>> = vec![None; self.best.len()];
+        for (value, &group) in values.as_primitive::<T>().iter().zip(&self.groups.ids) {
+            if let (Some(value), sum) = (value, &mut sums[group as usize]) {
+                *sum = Some(sum.unwrap_or(Wide::ZERO).add_checked(value.into()).ok()?);
+            }
+        }
+        let sums = sums.into_iter().map(|sum| sum.map_or(Some(None), |sum| narrow(sum).map(Some)));
+        Some(Arc::new(sums.collect::<Option<PrimitiveArray<T>>>()?.with_data_type(values.data_type().clone())))
+    }
+}
