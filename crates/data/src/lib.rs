@@ -13,7 +13,7 @@ pub mod tasks;
 pub mod types;
 
 pub use activity::{Activity, Counts};
-pub use cast::{Caster, Strictness, first_lost};
+pub use cast::{Caster, Strictness, first_lost, retype};
 pub use compact::{compact, compact_batch};
 pub use datafusion::arrow;
 pub use ddl::{parse_schema, parse_type};

@@ -16,4 +16,5 @@ pub mod overlap;
 mod survey;
 
 pub use input_order::in_input_order;
+pub use keyed::normalise;
 pub use node::{Exchange, OperatorPlanner};

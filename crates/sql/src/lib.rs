@@ -1,0 +1,19 @@
+//! Spark SQL on DataFusion.
+//!
+//! A query is parsed in our own dialect ([`parse`]), and its tree is then rewritten as a DataFusion plan
+//! ([`bind`]). That step resolves names in any letter case, applies Spark's rules for types ([`value`]), and picks
+//! each function from a list of those known to give Spark's answer ([`functions`]). DataFusion's own SQL planner
+//! is not used: it accepts much of Spark's SQL and answers differently. Whatever is not handled here is refused.
+
+mod bind;
+mod functions;
+mod kernel;
+mod operators;
+mod parse;
+mod short_circuit;
+mod value;
+
+pub use bind::{Catalog, SqlFunction, plan_condition, plan_query, plan_select_list};
+pub use functions::{FunctionInfo, function_list};
+pub use parse::{check_expression, check_query, check_select_list};
+pub use short_circuit::short_circuit;

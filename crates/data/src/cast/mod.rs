@@ -197,7 +197,7 @@ fn ticks(array: &dyn Array) -> Result<Int64Array> {
 }
 
 /// The same bits under another type of the same width.
-fn retype(array: &dyn Array, to: &DataType) -> Result<ArrayRef> {
+pub fn retype(array: &dyn Array, to: &DataType) -> Result<ArrayRef> {
     Ok(make_array(array.to_data().into_builder().data_type(to.clone()).build()?))
 }
 

@@ -1,0 +1,96 @@
+//! Function calls: scalar, aggregate, window, and the script's own.
+
+use base::{Error, Result, bail, error, names};
+use datafusion::logical_expr::Expr;
+use datafusion::sql::sqlparser::ast::{self, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArguments, NullTreatment};
+
+use super::from::{GENERATORS, single_name};
+use super::scope::Scope;
+use super::{Binder, unsupported};
+use crate::functions::{self, Aggregation, Call, Kind};
+use crate::value::{Site, Value};
+
+/// These take a unit such as `day` as a bare word before their other arguments.
+const UNIT_FIRST: [&str; 6] = ["timestampdiff", "timestampadd", "datediff", "date_diff", "dateadd", "date_add"];
+
+pub fn arguments(call: &ast::Function) -> Result<&[FunctionArg]> {
+    match &call.args {
+        FunctionArguments::List(list) if list.clauses.is_empty() => Ok(&list.args),
+        FunctionArguments::None => Ok(&[]),
+        other => unsupported(format_args!("`{other}`")),
+    }
+}
+
+impl Binder<'_> {
+    pub(super) fn arguments(&mut self, arguments: &[FunctionArg], scope: &mut Scope) -> Result<Vec<Value>> {
+        let mut values = Vec::new();
+        for argument in arguments {
+            let qualifier = match argument {
+                FunctionArg::Unnamed(FunctionArgExpr::Expr(expression)) => {
+                    values.push(self.expression(expression, scope)?);
+                    continue;
+                }
+                FunctionArg::Unnamed(FunctionArgExpr::Wildcard) => None,
+                FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(name)) => Some(name),
+                other => return unsupported(format_args!("the argument `{other}`")),
+            };
+            values.extend(self.star(qualifier, Vec::new(), scope)?.into_iter().map(|column| column.value));
+        }
+        Ok(values)
+    }
+
+    pub(super) fn call(&mut self, call: &ast::Function, site: Site, scope: &mut Scope) -> Result<Value> {
+        let written = &single_name(&call.name)?.value;
+        let (mut name, mut given) = (written.to_ascii_lowercase(), arguments(call)?);
+        if let Some(at) = self.functions.iter().rposition(|function| names::same(&function.name, written)) {
+            let values = self.arguments(given, scope)?;
+            return self.inline(at, values, site);
+        }
+        let mut values = Vec::new();
+        if let [FunctionArg::Unnamed(FunctionArgExpr::Expr(ast::Expr::Identifier(unit))), _, _] = given
+            && UNIT_FIRST.contains(&name.as_str())
+        {
+            name = if name.ends_with("add") { "timestampadd" } else { "timestampdiff" }.into();
+            (values, given) = (vec![unit.value.as_str().into()], &given[1..]);
+        }
+        let Some(function) = functions::find(&name) else {
+            if GENERATORS.contains(&name.as_str()) {
+                bail!("`{name}` must be a whole item of the select list, or stand in a lateral view");
+            }
+            let known = functions::function_list().map(|function| function.name.to_owned());
+            return Err(Error::unknown("function", written, known.chain(self.functions.iter().map(|function| function.name.clone()))));
+        };
+        let is_distinct = matches!(&call.args, FunctionArguments::List(list) if list.duplicate_treatment == Some(DuplicateTreatment::Distinct));
+        match function.kind {
+            Kind::Scalar(_) if call.over.is_some() || call.filter.is_some() || is_distinct => bail!("`{name}` is not an aggregate"),
+            Kind::Scalar(_) => {
+                values.extend(self.arguments(given, scope)?);
+                site.call(&name, values)
+            }
+            Kind::Aggregate(bind) | Kind::Window(bind) => {
+                let is_window = matches!(function.kind, Kind::Window(_));
+                if is_window && call.over.is_none() {
+                    bail!("`{name}` needs `over (order by …)`");
+                }
+                let frame = call.over.as_ref().map(|over| self.frame(over, is_window, site, scope)).transpose()?;
+                // What an aggregate reads is the input: no select item, and no other aggregate.
+                let mut inner = Scope { aliases: scope.aliases.iter().filter(|item| scope.is_plain(&item.value)).cloned().collect(), ..Scope::new(scope.columns) };
+                let reading = if frame.is_some() { &mut *scope } else { &mut inner };
+                let is_star = name == "count" && matches!(given, [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)]) && !is_distinct;
+                let values = if is_star { vec![1i64.into()] } else { self.arguments(given, reading)? };
+                let filter = call.filter.as_ref().map(|filter| self.condition(filter, reading)).transpose()?;
+                let order = call.within_group.iter().map(|key| Ok((self.expression(&key.expr, reading)?, key.options.asc != Some(false))));
+                let within_group = order.collect::<Result<_>>()?;
+                let filter = filter.into_iter().chain(scope.only_where.clone()).reduce(Expr::and);
+                let pending = if frame.is_some() { &mut scope.windows } else { &mut scope.aggregates };
+                let pending = pending.as_mut().ok_or_else(|| {
+                    error!("`{name}` cannot be used here").hint("compute it in a `select` of its own first, or filter by it with `having`")
+                })?;
+                let ignores_nulls = call.null_treatment == Some(NullTreatment::IgnoreNulls);
+                let mut add = |call| pending.add(call);
+                let mut aggregation = Aggregation { call: Call::new(&name, values, site), is_distinct, ignores_nulls, filter, within_group, frame, add: &mut add };
+                bind(&mut aggregation).map_err(|error| error.within(&name))
+            }
+        }
+    }
+}

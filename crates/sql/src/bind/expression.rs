@@ -1,0 +1,229 @@
+//! Expressions.
+
+use std::sync::Arc;
+
+use base::number::Number;
+use base::{At, Result, bail, error};
+use datafusion::common::Spans;
+use datafusion::logical_expr::expr::{Exists, InSubquery};
+use datafusion::logical_expr::{Expr, Operator, Subquery, binary_expr};
+use datafusion::sql::sqlparser::ast::{self, AccessExpr, BinaryOperator, Subscript, UnaryOperator};
+
+use super::scope::{Column, Relation, Scope};
+use super::{Binder, naming, unsupported};
+use crate::operators::Arithmetic;
+use crate::value::{Site, Value, common_of};
+
+impl Binder<'_> {
+    pub(super) fn expression(&mut self, expression: &ast::Expr, scope: &mut Scope) -> Result<Value> {
+        self.nested(|binder| {
+            // Finding a node's place visits all below it, so a chain of operators takes that of its last operand.
+            let site = match expression {
+                ast::Expr::BinaryOp { left, right, .. } if matches!(**left, ast::Expr::BinaryOp { .. }) => binder.site(&**right),
+                _ => binder.site(expression),
+            };
+            binder.bind(expression, site, scope).at(site.span)
+        })
+    }
+
+    pub(super) fn expressions<'e>(&mut self, all: impl IntoIterator<Item = &'e ast::Expr>, scope: &mut Scope) -> Result<Vec<Value>> {
+        all.into_iter().map(|expression| self.expression(expression, scope)).collect()
+    }
+
+    pub(super) fn condition(&mut self, expression: &ast::Expr, scope: &mut Scope) -> Result<Expr> {
+        let (value, site) = (self.expression(expression, scope)?, self.site(expression));
+        site.condition(value).at(site.span)
+    }
+
+    fn bind(&mut self, expression: &ast::Expr, site: Site, scope: &mut Scope) -> Result<Value> {
+        use ast::Expr as E;
+        let negate_if = |negated: &bool, value: Value| if *negated { Value::boolean(!value.expr) } else { value };
+        Ok(match expression {
+            E::Identifier(name) => self.resolve(&[name], scope).or_else(|error| match name.value.to_ascii_lowercase().as_str() {
+                bare @ ("current_date" | "current_timestamp") => Ok((String::new(), site.call(bare, Vec::new())?)),
+                _ => Err(error),
+            })?.1,
+            E::CompoundIdentifier(parts) => self.resolve(&parts.iter().collect::<Vec<_>>(), scope)?.1,
+            E::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain, site, scope)?,
+            E::Nested(inner) => self.expression(inner, scope)?,
+            E::Value(ast::ValueWithSpan { value: ast::Value::Placeholder(name), .. }) => self.parameter(name, scope)?,
+            E::Value(literal) => site.literal(&literal.value, "")?,
+            E::UnaryOp { op, expr } => self.unary(*op, expr, site, scope)?,
+            E::BinaryOp { left, op, right } => self.binary(left, op, right, site, scope)?,
+            E::IsNull(inner) | E::IsUnknown(inner) => Value::boolean(self.expression(inner, scope)?.expr.is_null()),
+            E::IsNotNull(inner) | E::IsNotUnknown(inner) => Value::boolean(self.expression(inner, scope)?.expr.is_not_null()),
+            E::IsTrue(inner) => Value::boolean(self.condition(inner, scope)?.is_true()),
+            E::IsNotTrue(inner) => Value::boolean(self.condition(inner, scope)?.is_not_true()),
+            E::IsFalse(inner) => Value::boolean(self.condition(inner, scope)?.is_false()),
+            E::IsNotFalse(inner) => Value::boolean(self.condition(inner, scope)?.is_not_false()),
+            E::IsDistinctFrom(a, b) => site.compare(self.expression(a, scope)?, Operator::IsDistinctFrom, self.expression(b, scope)?)?,
+            E::IsNotDistinctFrom(a, b) => self.binary(a, &BinaryOperator::Spaceship, b, site, scope)?,
+            E::Between { expr, negated, low, high } => {
+                let above = self.binary(expr, &BinaryOperator::GtEq, low, site, scope)?;
+                negate_if(negated, Value::boolean(above.expr.and(self.binary(expr, &BinaryOperator::LtEq, high, site, scope)?.expr)))
+            }
+            E::InList { expr, list, negated } => {
+                let mut all = site.comparands(self.expressions([&**expr].into_iter().chain(list), scope)?)?;
+                Value::boolean(all.remove(0).in_list(all, *negated))
+            }
+            E::Like { negated, any: false, expr, pattern, escape_char } | E::ILike { negated, any: false, expr, pattern, escape_char } => {
+                let escape = escape_char.as_ref().map(|escape| site.literal(&escape.value, "")).transpose()?;
+                let arguments = self.expressions([&**expr, pattern], scope)?.into_iter().chain(escape).collect();
+                negate_if(negated, site.call(if matches!(expression, E::Like { .. }) { "like" } else { "ilike" }, arguments)?)
+            }
+            E::RLike { negated, expr, pattern, .. } => negate_if(negated, site.call("rlike", self.expressions([&**expr, pattern], scope)?)?),
+            E::Case { operand, conditions, else_result, .. } => {
+                let mut branches = Vec::new();
+                for ast::CaseWhen { condition, result } in conditions {
+                    let holds = match operand {
+                        Some(operand) => self.binary(operand, &BinaryOperator::Eq, condition, site, scope)?.expr,
+                        None => self.condition(condition, scope)?,
+                    };
+                    branches.push((holds, self.expression(result, scope)?));
+                }
+                site.choose(branches, self.expressions(else_result.as_deref(), scope)?.pop().unwrap_or_else(Value::null))?
+            }
+            E::Substring { expr, substring_from, substring_for, .. } => {
+                site.call("substring", self.expressions([Some(expr), substring_from.as_ref(), substring_for.as_ref()].into_iter().flatten().map(|e| &**e), scope)?)?
+            }
+            E::Overlay { expr, overlay_what, overlay_from, overlay_for } => {
+                site.call("overlay", self.expressions([expr, overlay_what, overlay_from].into_iter().chain(overlay_for).map(|e| &**e), scope)?)?
+            }
+            E::Position { expr, r#in } => site.call("locate", self.expressions([&**expr, r#in], scope)?)?,
+            E::Struct { values, .. } | E::Tuple(values) => self.structure(values, matches!(expression, E::Struct { .. }), site, scope)?,
+            E::Function(call) => self.call(call, site, scope)?,
+            E::Subquery(query) => {
+                let (subquery, value) = self.subquery(query, scope, |relation| Ok(relation.values()))?;
+                Value::new(Expr::ScalarSubquery(subquery), only(value)?.data_type)
+            }
+            E::Exists { subquery, negated } => Value::boolean(Expr::Exists(Exists::new(self.subquery(subquery, scope, |relation| Ok(relation.values()))?.0, *negated))),
+            E::InSubquery { expr, subquery, negated } => {
+                let mut needle = self.expression(expr, scope)?;
+                let (subquery, _) = self.subquery(subquery, scope, |relation| {
+                    let listed = only(relation.values())?;
+                    let common = common_of([&needle.data_type, &listed.data_type].into_iter())?;
+                    needle = site.comparable(site.cast(needle.clone(), &common)?);
+                    Ok(vec![site.comparable(site.cast(listed, &common)?)])
+                })?;
+                Value::boolean(Expr::InSubquery(InSubquery::new(Box::new(needle.expr), subquery, *negated)))
+            }
+            other => return unsupported(format_args!("`{other}`")),
+        })
+    }
+
+    fn parameter(&self, name: &str, scope: &Scope) -> Result<Value> {
+        let (Some(parameters), Some(name)) = (self.parameters, name.strip_prefix(':')) else {
+            return Err(error!("`{name}` has no meaning here").hint("a variable is written ${name}"));
+        };
+        let expr = parameters(name)?;
+        let column = scope.columns.iter().find(|column| column.value.expr == expr);
+        Ok(column.map_or_else(|| Value::new(expr.clone(), data::types::TEXT), |column| column.value.clone()))
+    }
+
+    fn unary(&mut self, operator: UnaryOperator, operand: &ast::Expr, site: Site, scope: &mut Scope) -> Result<Value> {
+        match (operator, operand) {
+            (UnaryOperator::Minus, ast::Expr::Value(literal)) if matches!(literal.value, ast::Value::Number(..)) => site.literal(&literal.value, "-"),
+            (UnaryOperator::Minus, _) => site.negate(self.expression(operand, scope)?),
+            (UnaryOperator::Plus, _) => site.number(self.expression(operand, scope)?),
+            (UnaryOperator::Not | UnaryOperator::BangNot, _) => Ok(Value::boolean(!self.condition(operand, scope)?)),
+            (UnaryOperator::BitwiseNot, _) => site.bitwise(self.expression(operand, scope)?, Operator::BitwiseXor, (-1i8).into()),
+            _ => unsupported(format_args!("the operator `{operator}`")),
+        }
+    }
+
+    fn binary(&mut self, left: &ast::Expr, operator: &BinaryOperator, right: &ast::Expr, site: Site, scope: &mut Scope) -> Result<Value> {
+        use BinaryOperator as B;
+        let (mut left, mut right) = (self.expression(left, scope)?, self.expression(right, scope)?);
+        let comparison = match operator {
+            B::And | B::Or => {
+                let operator = if *operator == B::And { Operator::And } else { Operator::Or };
+                return Ok(Value::boolean(binary_expr(site.condition(left)?, operator, site.condition(right)?)));
+            }
+            B::Plus => return site.arithmetic(left, Arithmetic::Add, right),
+            B::Minus => return site.arithmetic(left, Arithmetic::Subtract, right),
+            B::Multiply => return site.arithmetic(left, Arithmetic::Multiply, right),
+            B::Divide => return site.arithmetic(left, Arithmetic::Divide, right),
+            B::Modulo => return site.arithmetic(left, Arithmetic::Remainder, right),
+            B::MyIntegerDivide => return site.arithmetic(left, Arithmetic::Quotient, right),
+            B::BitwiseAnd => return site.bitwise(left, Operator::BitwiseAnd, right),
+            B::BitwiseOr => return site.bitwise(left, Operator::BitwiseOr, right),
+            B::BitwiseXor => return site.bitwise(left, Operator::BitwiseXor, right),
+            B::PGBitwiseShiftLeft => return site.call("shiftleft", vec![left, right]),
+            B::PGBitwiseShiftRight => return site.call("shiftright", vec![left, right]),
+            B::StringConcat => return site.call("concat", vec![left, right]),
+            B::Eq => Operator::Eq,
+            B::NotEq => Operator::NotEq,
+            B::Lt => Operator::Lt,
+            B::LtEq => Operator::LtEq,
+            B::Gt => Operator::Gt,
+            B::GtEq => Operator::GtEq,
+            B::Spaceship => Operator::IsNotDistinctFrom,
+            other => return unsupported(format_args!("the operator `{other}`")),
+        };
+        // Variables are text, yet a condition on two that spell numbers means the numbers.
+        let spells_number = |value: &Value| value.data_type.is_numeric() || value.literal_text().is_some_and(|text| Number::parse(text.as_bytes()).is_some());
+        if self.parameters.is_some() && spells_number(&left) && spells_number(&right) {
+            for side in [&mut left, &mut right] {
+                *side = side.literal_text().map_or_else(|| Ok(side.clone()), |text| site.number_literal(text.trim()))?;
+            }
+        }
+        site.compare(left, comparison, right)
+    }
+
+    /// `a.b[0].c`, whose leading names may be a table and a column.
+    fn access(&mut self, root: &ast::Expr, chain: &[AccessExpr], site: Site, scope: &mut Scope) -> Result<Value> {
+        fn field(step: &AccessExpr) -> Option<&ast::Ident> {
+            if let AccessExpr::Dot(ast::Expr::Identifier(name)) = step { Some(name) } else { None }
+        }
+        let (mut value, rest) = match root {
+            ast::Expr::Identifier(first) => {
+                let parts: Vec<_> = [first].into_iter().chain(chain.iter().map_while(field)).collect();
+                (self.resolve(&parts, scope)?.1, &chain[parts.len() - 1..])
+            }
+            _ => (self.expression(root, scope)?, chain),
+        };
+        for step in rest {
+            value = match (step, field(step)) {
+                (_, Some(name)) => site.field(value, &name.value)?.1,
+                (AccessExpr::Subscript(Subscript::Index { index }), _) => site.subscript(value, self.expression(index, scope)?)?,
+                _ => return unsupported(format_args!("`{step}`")),
+            };
+        }
+        Ok(value)
+    }
+
+    /// `struct(a, b as c)` names its fields; a tuple is compared by position alone.
+    fn structure(&mut self, items: &[ast::Expr], is_named: bool, site: Site, scope: &mut Scope) -> Result<Value> {
+        let mut fields = Vec::new();
+        for (item, number) in items.iter().zip(1..) {
+            let (name, item) = match item {
+                ast::Expr::Named { expr, name } => (name.value.clone(), &**expr),
+                ast::Expr::Identifier(_) | ast::Expr::CompoundIdentifier(_) if is_named => {
+                    (naming::column_name(item, &|parts| Some(self.resolve(parts, scope).ok()?.0)), item)
+                }
+                _ => (format!("col{number}"), item),
+            };
+            fields.push((name, self.expression(item, scope)?));
+        }
+        Ok(site.structure(fields))
+    }
+
+    /// Plans a subquery that may use this query's columns. `outputs` picks what it gives.
+    fn subquery(&mut self, query: &ast::Query, scope: &Scope, outputs: impl FnOnce(&Relation) -> Result<Vec<Value>>) -> Result<(Subquery, Vec<Value>)> {
+        self.outer.push(scope.columns.to_vec());
+        let relation = self.query(query);
+        self.outer.pop();
+        let relation = relation?;
+        let columns = outputs(&relation)?.into_iter().map(|value| Column::new(String::new(), value)).collect();
+        let relation = Relation::select(relation.plan, columns)?;
+        let (values, outer_ref_columns) = (relation.values(), relation.plan.all_out_ref_exprs());
+        Ok((Subquery { subquery: Arc::new(relation.plan), outer_ref_columns, spans: Spans::new() }, values))
+    }
+}
+
+fn only(mut values: Vec<Value>) -> Result<Value> {
+    if values.len() != 1 {
+        bail!("this subquery must give one column, and gives {}", values.len());
+    }
+    Ok(values.remove(0))
+}

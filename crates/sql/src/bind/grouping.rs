@@ -1,0 +1,145 @@
+//! `group by`, with its rollups, cubes and grouping sets.
+
+use base::{Result, bail, error, names};
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::logical_expr::{Expr, GroupingSet, LogicalPlan, LogicalPlanBuilder};
+use datafusion::sql::sqlparser::ast::{self, GroupByExpr, GroupByWithModifier};
+
+use super::scope::{Column, Pending, Scope};
+use super::select::substitute;
+use super::{Binder, extend};
+use crate::value::{Site, Value};
+
+const MOST_SETS: usize = 4096;
+
+/// Sets of positions among the keys.
+type Sets = Vec<Vec<usize>>;
+
+#[derive(Default)]
+pub struct Grouping {
+    pub keys: Vec<Value>,
+    /// None for a plain `group by`.
+    sets: Option<Sets>,
+}
+
+fn rollup(items: Sets) -> Sets {
+    (0..=items.len()).rev().map(|count| items[..count].concat()).collect()
+}
+
+fn cube(items: Sets) -> Result<Sets> {
+    items.into_iter().try_fold(vec![Vec::new()], |sets, item| product(sets, vec![item, Vec::new()]))
+}
+
+fn product(left: Sets, right: Sets) -> Result<Sets> {
+    if left.len() * right.len() > MOST_SETS {
+        bail!("a query may have at most {MOST_SETS} grouping sets");
+    }
+    let join = |a: &Vec<usize>, b: &Vec<usize>| a.iter().chain(b.iter().filter(|key| !a.contains(key))).copied().collect();
+    Ok(left.iter().flat_map(|a| right.iter().map(move |b| join(a, b))).collect())
+}
+
+impl Grouping {
+    pub fn by(keys: Vec<Value>) -> Self {
+        Self { keys, sets: None }
+    }
+
+    pub fn is_present(&self) -> bool {
+        !self.keys.is_empty() || self.sets.is_some()
+    }
+
+    /// Groups `input`, and rewrites the expressions that come `later` to read the result.
+    pub fn aggregate<'a>(
+        &self,
+        input: LogicalPlan,
+        mut aggregates: Pending,
+        later: impl Iterator<Item = &'a mut Expr>,
+        columns: &[Column],
+        site: Site,
+    ) -> Result<LogicalPlan> {
+        let (input, keys) = extend(input, self.keys.iter().map(|key| site.comparable(key.clone())))?;
+        let readers: Vec<_> = self.keys.iter().zip(&keys).map(|(key, reader)| (key.expr.clone(), reader.expr.clone())).collect();
+        let group = match &self.sets {
+            Some(sets) if !keys.is_empty() => {
+                let sets = sets.iter().map(|set| set.iter().map(|&at| keys[at].expr.clone()).collect());
+                vec![Expr::GroupingSet(GroupingSet::GroupingSets(sets.collect()))]
+            }
+            _ => keys.into_iter().map(|key| key.expr).collect(),
+        };
+        for (call, _) in &mut aggregates.0 {
+            if matches!(call, Expr::AggregateFunction(function) if function.func.name() == "grouping") {
+                *call = call.clone().map_children(|key| Ok(Transformed::yes(substitute(key, &readers).map_err(data::external)?)))?.data;
+            }
+        }
+        if group.is_empty() && aggregates.0.is_empty() {
+            aggregates.add(site.count_rows());
+        }
+        let plan = LogicalPlanBuilder::from(input).aggregate(group, aggregates.aliased())?.build()?;
+        for expression in later {
+            *expression = substitute(expression.clone(), &readers)?;
+            let used = expression.column_refs();
+            if let Some(loose) = columns.iter().find(|column| column.value.expr.try_as_col().is_some_and(|own| used.contains(own))) {
+                return Err(error!("the column `{}` is neither grouped nor aggregated", loose.name)
+                    .hint("add it to `group by`, or wrap it in an aggregate such as any_value"));
+            }
+        }
+        Ok(plan)
+    }
+}
+
+impl Binder<'_> {
+    pub(super) fn grouping(&mut self, group_by: &GroupByExpr, scope: &mut Scope) -> Result<Grouping> {
+        let GroupByExpr::Expressions(items, modifiers) = group_by else {
+            let values = scope.aliases.iter().map(|item| item.value.clone());
+            return Ok(Grouping::by(values.filter(|value| scope.is_plain(value) && value.literal().is_none()).collect()));
+        };
+        let mut keys: Vec<Value> = Vec::new();
+        let mut positions = |binder: &mut Self, groups: &[Vec<ast::Expr>]| {
+            let mut position = |expression: &ast::Expr| {
+                let key = binder.item_or_expression(expression, scope)?;
+                if !scope.is_plain(&key) {
+                    return Err(error!("`group by` cannot use an aggregate or a window").at(binder.site(expression).span));
+                }
+                Ok(keys.iter().position(|known| *known == key).unwrap_or_else(|| {
+                    keys.push(key);
+                    keys.len() - 1
+                }))
+            };
+            groups.iter().map(|group| group.iter().map(&mut position).collect()).collect::<Result<Sets>>()
+        };
+        let (mut sets, mut plain) = (None, Sets::new());
+        let trailing = modifiers.iter().filter_map(|modifier| match modifier {
+            GroupByWithModifier::GroupingSets(sets) => Some(sets),
+            _ => None,
+        });
+        for item in items.iter().chain(trailing.clone()) {
+            let more = match item {
+                ast::Expr::Rollup(groups) => rollup(positions(self, groups)?),
+                ast::Expr::Cube(groups) => cube(positions(self, groups)?)?,
+                ast::Expr::GroupingSets(groups) => positions(self, groups)?,
+                ast::Expr::Tuple(none) if none.is_empty() => vec![Vec::new()],
+                key => {
+                    plain.extend(positions(self, &[vec![key.clone()]])?);
+                    continue;
+                }
+            };
+            sets = Some(product(sets.unwrap_or(vec![Vec::new()]), more)?);
+        }
+        let sets = match (modifiers.first(), sets) {
+            (Some(GroupByWithModifier::Rollup), None) => Some(rollup(plain)),
+            (Some(GroupByWithModifier::Cube), None) => Some(cube(plain)?),
+            (Some(_), sets) => sets,
+            (None, sets) => sets.map(|sets| product(vec![plain.concat()], sets)).transpose()?,
+        };
+        Ok(Grouping { keys, sets })
+    }
+
+    /// In `having`, a name is a grouped column first, and then an item of the select list.
+    pub(super) fn having(&mut self, condition: &ast::Expr, grouping: &Grouping, scope: &mut Scope) -> Result<Expr> {
+        let items = scope.aliases.clone();
+        let is_key = |item: &Column| scope.columns.iter().any(|column| names::same(&column.name, &item.name) && grouping.keys.contains(&column.value));
+        (scope.aliases, scope.aliases_first) = (items.iter().filter(|item| !is_key(item)).cloned().collect(), true);
+        let condition = self.condition(condition, scope);
+        (scope.aliases, scope.aliases_first) = (items, false);
+        condition
+    }
+}

@@ -1,0 +1,179 @@
+//! Rewrites Spark SQL's tree as a DataFusion plan.
+//!
+//! Inside a plan every column has a name of its own, such as `price#17`. The names that the user sees live in a
+//! [`Relation`] beside the plan, so letter case, qualifiers and self-joins never reach DataFusion.
+
+mod calls;
+mod expression;
+mod from;
+mod grouping;
+mod literal;
+mod naming;
+mod pivot;
+mod query;
+mod scope;
+mod select;
+mod window;
+
+use base::time::Clock;
+use base::{At, Result, Text, bail, error, names};
+use data::plan::{self, column};
+use data::types;
+use datafusion::arrow::datatypes::DataType;
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+use datafusion::sql::sqlparser::ast::{self, Spanned};
+use operators::explode::Element;
+pub(crate) use from::GENERATORS;
+use scope::{Column, Relation, Scope};
+
+use crate::parse;
+use crate::value::{Site, Value};
+
+const MOST_DEPTH: usize = 1000;
+
+/// The names that a query can use.
+pub trait Catalog {
+    fn table(&self, name: &str) -> Result<LogicalPlan>;
+    fn functions(&self) -> &[SqlFunction];
+    fn clock(&self) -> Clock;
+}
+
+/// A function that a script defines as an expression over parameters. It is inlined where it is called.
+#[derive(Clone)]
+pub struct SqlFunction {
+    pub name: String,
+    pub parameters: Vec<String>,
+    pub body: Text,
+    pub result_type: Option<DataType>,
+}
+
+impl SqlFunction {
+    /// Checks that the body uses only its parameters and known functions, as far as can be told without their types.
+    pub fn check(&self) -> Result<()> {
+        if let Some(name) = names::repeated(self.parameters.iter().map(String::as_str)) {
+            bail!("the parameter `{name}` is listed twice");
+        }
+        parse::check_expression(&self.body)
+    }
+}
+
+type Parameters<'a> = &'a dyn Fn(&str) -> Result<Expr>;
+
+struct Binder<'a> {
+    catalog: &'a dyn Catalog,
+    /// The catalog's functions that may be called here. A function's body sees only those defined before it.
+    functions: &'a [SqlFunction],
+    sql: &'a Text,
+    /// What `:name` stands for.
+    parameters: Option<Parameters<'a>>,
+    common_tables: Vec<(String, Relation)>,
+    /// The columns of the enclosing queries, innermost last.
+    outer: Vec<Vec<Column>>,
+    depth: usize,
+}
+
+pub fn plan_query(sql: &Text, catalog: &dyn Catalog) -> Result<LogicalPlan> {
+    let relation = Binder::new(sql, catalog).query(&*parse::query(sql)?)?;
+    let named = relation.visible().map(|column| column.value.expr.clone().alias(&column.name));
+    let fields: Vec<_> = relation.visible().map(|column| types::field(&column.name, DataType::Null)).collect();
+    types::refuse_repeats(&fields)?;
+    plan::project(relation.plan.clone(), named)
+}
+
+/// A plan with one column that says whether the condition holds, for each row of `table` or else once.
+/// `:name` stands for a column of the table, or for what `variable` gives.
+pub fn plan_condition(sql: &Text, table: Option<LogicalPlan>, variable: &dyn Fn(&str) -> Result<String>, catalog: &dyn Catalog) -> Result<LogicalPlan> {
+    let relation = Relation::of(table.map_or_else(|| LogicalPlanBuilder::empty(true).build(), Ok)?, None)?;
+    let parameter = |name: &str| match relation.visible().find(|column| names::same(&column.name, name)) {
+        Some(column) => Ok(column.value.expr.clone()),
+        None => Ok(Value::from(variable(name)?.as_str()).expr),
+    };
+    let mut binder = Binder { parameters: Some(&parameter), ..Binder::new(sql, catalog) };
+    let condition = binder.condition(&parse::expression(sql)?, &mut Scope::new(&relation.columns))?;
+    plan::project(relation.plan.clone(), [condition.alias("holds")])
+}
+
+/// The option `fields` of an explode: named expressions over the elements that `input` has.
+pub fn plan_select_list(sql: &Text, input: &LogicalPlan, elements: &[Element], catalog: &dyn Catalog) -> Result<Vec<(String, Expr)>> {
+    let mut binder = Binder::new(sql, catalog);
+    let site = Site { clock: catalog.clock(), span: sql.span() };
+    let mut columns = Vec::new();
+    for element in elements {
+        let value = Value::new(element.value.clone(), datafusion::logical_expr::ExprSchemable::get_type(&element.value, input.schema())?);
+        let table = Some(element.name.clone());
+        let mut fields = match &value.data_type {
+            DataType::Struct(_) => site.fields(&value)?,
+            _ => vec![("_VALUE".to_owned(), value.clone())],
+        };
+        let own = fields.len();
+        for whole in ["element", &element.name] {
+            if fields.iter().all(|(name, _)| !names::same(name, whole)) {
+                fields.push((whole.to_owned(), value.clone()));
+            }
+        }
+        let column = |(at, (name, value))| Column { table: table.clone(), in_star: at < own, ..Column::new(name, value) };
+        columns.extend(fields.into_iter().enumerate().map(column));
+    }
+    let items = binder.select_items(&parse::select_list(sql)?, &mut Scope::new(&columns))?;
+    Ok(items.into_iter().map(|item| (item.name, item.value.expr)).collect())
+}
+
+impl<'a> Binder<'a> {
+    fn new(sql: &'a Text, catalog: &'a dyn Catalog) -> Self {
+        Self { catalog, functions: catalog.functions(), sql, parameters: None, common_tables: Vec::new(), outer: Vec::new(), depth: 0 }
+    }
+
+    fn site(&self, node: &impl Spanned) -> Site {
+        Site { clock: self.catalog.clock(), span: parse::span(self.sql, node.span()) }
+    }
+
+    fn at_name(&self, name: &ast::Ident) -> Option<base::Span> {
+        parse::span(self.sql, name.span)
+    }
+
+    /// Binds one level down, within the limit that keeps the stack safe.
+    fn nested<T>(&mut self, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        if self.depth == MOST_DEPTH {
+            return Err(error!("an expression or a query may be at most {MOST_DEPTH} levels deep")).at(self.sql.span());
+        }
+        self.depth += 1;
+        let bound = bind(self);
+        self.depth -= 1;
+        bound
+    }
+
+    fn inline(&mut self, at: usize, arguments: Vec<Value>, site: Site) -> Result<Value> {
+        let function = &self.functions[at];
+        if arguments.len() != function.parameters.len() {
+            bail!("`{}` takes ({}), and is given {} arguments", function.name, function.parameters.join(", "), arguments.len());
+        }
+        let columns: Vec<_> = function.parameters.iter().zip(arguments).map(|(name, value)| Column::new(name.clone(), value)).collect();
+        let mut binder = Binder { functions: &self.functions[..at], depth: self.depth, ..Binder::new(&function.body, self.catalog) };
+        let value = binder.expression(&parse::expression(&function.body)?, &mut Scope::new(&columns))?;
+        function.result_type.iter().try_fold(value, |value, result_type| site.cast(value, result_type))
+    }
+}
+
+/// A new name for a column inside a plan, and the value that reads that column.
+fn fresh(name: &str, data_type: DataType) -> (String, Value) {
+    use std::sync::atomic::{AtomicU64, Ordering};
+    static COUNT: AtomicU64 = AtomicU64::new(0);
+    let name = format!("{name}#{}", COUNT.fetch_add(1, Ordering::Relaxed));
+    (name.clone(), Value::new(column(name), data_type))
+}
+
+/// Adds columns to a plan, and gives the values that read them.
+fn extend(input: LogicalPlan, values: impl IntoIterator<Item = Value>) -> Result<(LogicalPlan, Vec<Value>)> {
+    let mut expressions: Vec<Expr> = plan::columns(&input).collect();
+    let add = |value: Value| {
+        let (name, reader) = fresh("", value.data_type);
+        expressions.push(value.expr.alias(name));
+        reader
+    };
+    let readers = values.into_iter().map(add).collect();
+    Ok((plan::project(input, expressions)?, readers))
+}
+
+fn unsupported<T>(what: impl std::fmt::Display) -> Result<T> {
+    bail!("{what} is not supported")
+}

@@ -1,0 +1,150 @@
+//! One `select`, clause by clause.
+
+use base::{At, Error, Result, bail, error, names};
+use data::plan;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName, OrderBy, OrderByKind, SelectItem, SelectItemQualifiedWildcardKind};
+
+use super::from::{GENERATORS, single_name};
+use super::query::sort;
+use super::scope::{Column, Generator, Pending, Relation, Scope, rename};
+use super::{Binder, calls, naming, unsupported};
+
+/// Puts each reader in the place of the expression that it stands for.
+pub fn substitute(expression: Expr, readers: &[(Expr, Expr)]) -> Result<Expr> {
+    let replace = |part: Expr| match readers.iter().find(|(known, _)| *known == part && part.as_literal().is_none()) {
+        Some((_, reader)) => Ok(Transformed::new(reader.clone(), true, TreeNodeRecursion::Jump)),
+        None => Ok(Transformed::no(part)),
+    };
+    Ok(expression.transform_down(replace)?.data)
+}
+
+fn filter(input: LogicalPlan, condition: Option<Expr>) -> Result<LogicalPlan> {
+    Ok(condition.into_iter().try_fold(LogicalPlanBuilder::from(input), LogicalPlanBuilder::filter)?.build()?)
+}
+
+impl Binder<'_> {
+    pub(super) fn select(&mut self, select: &ast::Select, order_by: Option<&OrderBy>) -> Result<Relation> {
+        let site = self.site(&select.select_token.0);
+        if matches!(select.distinct, Some(ast::Distinct::On(_))) {
+            return Err(error!("`distinct on` is not supported").hint("use `!distinct`").at(site.span));
+        }
+        if !select.cluster_by.is_empty() || !select.distribute_by.is_empty() {
+            return unsupported("`cluster by` or `distribute by`").at(site.span);
+        }
+        let input = self.tables(select)?;
+        let condition = select.selection.as_ref().map(|condition| self.condition(condition, &mut Scope::new(&input.columns))).transpose()?;
+        let mut plan = filter(input.plan, condition)?;
+
+        let (aggregates, windows) = (Some(Pending::default()), Some(Pending::default()));
+        let mut scope = Scope { named_windows: &select.named_window, aggregates, windows, generators: Some(Vec::new()), ..Scope::new(&input.columns) };
+        let mut items = self.select_items(&select.projection, &mut scope)?;
+        scope.aliases = items.clone();
+        let grouping = self.grouping(&select.group_by, &mut scope)?;
+        let mut having = select.having.as_ref().map(|having| self.having(having, &grouping, &mut scope)).transpose()?;
+        let mut qualify = select.qualify.as_ref().map(|qualify| self.condition(qualify, &mut scope)).transpose()?;
+        // Sorting all rows is one way of sorting each partition.
+        let sort_by = OrderBy { kind: OrderByKind::Expressions(select.sort_by.clone()), interpolate: None };
+        let mut keys = self.order_by(order_by.or(Some(&sort_by)), &mut scope)?;
+        let (aggregates, mut windows, mut generators) =
+            (scope.aggregates.unwrap_or_default(), scope.windows.unwrap_or_default(), scope.generators.unwrap_or_default());
+
+        if grouping.is_present() || !aggregates.0.is_empty() || having.is_some() {
+            let later = items.iter_mut().map(|item| &mut item.value.expr).chain(&mut having).chain(&mut qualify);
+            let later = later.chain(keys.iter_mut().map(|key| &mut key.expr)).chain(windows.0.iter_mut().map(|(call, _)| call));
+            let later = later.chain(generators.iter_mut().map(|generator| &mut generator.array.expr));
+            plan = grouping.aggregate(plan, aggregates, later, &input.columns, site).at(site.span)?;
+        }
+        plan = filter(plan, having)?;
+        for window in windows.aliased() {
+            plan = LogicalPlanBuilder::from(plan).window([window])?.build()?;
+        }
+        plan = generators.into_iter().try_fold(filter(plan, qualify)?, |plan, generator| generator.over(plan))?;
+
+        // The sort reads the select list's results, and any other columns that it needs are carried along.
+        let computed: Vec<Expr> = items.iter().map(|item| item.value.expr.clone()).collect();
+        let mut result = Relation::select(plan.clone(), items)?;
+        let is_distinct = matches!(select.distinct, Some(ast::Distinct::Distinct));
+        if is_distinct {
+            result = site.distinct(result)?;
+        }
+        let readers: Vec<_> = computed.iter().cloned().zip(plan::columns(&result.plan)).collect();
+        let mut carried = Vec::new();
+        for key in &mut keys {
+            key.expr = substitute(key.expr.clone(), &readers)?;
+            let missing = key.expr.column_refs().into_iter().filter(|column| !result.plan.schema().has_column(column));
+            carried.extend(missing.map(|column| Expr::Column(column.clone())).filter(|column| !carried.contains(column)).collect::<Vec<_>>());
+        }
+        if carried.is_empty() {
+            return Ok(Relation { plan: sort(result.plan, keys), ..result });
+        } else if is_distinct {
+            return Err(error!("with `distinct`, `order by` can use only what is selected").at(site.span));
+        }
+        let widened = plan::project(plan, result.plan.expressions().into_iter().chain(carried))?;
+        Relation::select(sort(widened, keys), result.columns)
+    }
+
+    /// Each item may use the names given to those before it.
+    pub(super) fn select_items(&mut self, items: &[SelectItem], scope: &mut Scope) -> Result<Vec<Column>> {
+        let mut all = Vec::new();
+        for item in items {
+            let (expression, names) = match item {
+                SelectItem::UnnamedExpr(expr) => (expr, Vec::new()),
+                SelectItem::ExprWithAlias { expr, alias } => (expr, vec![alias]),
+                SelectItem::ExprWithAliases { expr, aliases } => (expr, aliases.iter().collect()),
+                SelectItem::Wildcard(options) | SelectItem::QualifiedWildcard(_, options) => {
+                    let qualifier = match item {
+                        SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(name), _) => Some(name),
+                        _ => None,
+                    };
+                    let left_out = options.opt_except.iter().flat_map(|except| [&except.first_element].into_iter().chain(&except.additional_elements));
+                    all.extend(self.star(qualifier, left_out.collect(), scope).at(self.site(item).span)?);
+                    continue;
+                }
+            };
+            let mut columns = self.item(expression, scope)?;
+            let is_named = !names.is_empty();
+            rename(&mut columns, names).at(self.site(expression).span)?;
+            scope.aliases.extend(columns.iter().filter(|_| is_named).cloned());
+            all.extend(columns);
+        }
+        Ok(all)
+    }
+
+    fn item(&mut self, expression: &ast::Expr, scope: &mut Scope) -> Result<Vec<Column>> {
+        if let ast::Expr::Function(call) = expression
+            && let name = single_name(&call.name)?.value.to_ascii_lowercase()
+            && GENERATORS.contains(&name.as_str())
+            && scope.generators.is_some()
+        {
+            let site = self.site(expression);
+            let (generator, columns) = Generator::new(&name, self.arguments(calls::arguments(call)?, scope)?, false, site).at(site.span)?;
+            scope.generators.get_or_insert_default().push(generator);
+            return Ok(columns);
+        }
+        let value = self.expression(expression, scope)?;
+        let source_name = |parts: &[&Ident]| self.resolve(parts, scope).ok().map(|(name, _)| name);
+        Ok(vec![Column::new(naming::column_name(expression, &source_name), value)])
+    }
+
+    /// `*`, `table.*` or `struct.*`.
+    pub(super) fn star(&self, qualifier: Option<&ObjectName>, left_out: Vec<&Ident>, scope: &Scope) -> Result<Vec<Column>> {
+        let parts: Vec<&Ident> = qualifier.iter().flat_map(|name| &name.0).filter_map(|part| part.as_ident()).collect();
+        let of_table = |table: &Ident| scope.columns.iter().filter(|column| column.is_in(&table.value) && (column.in_star || column.needs_table)).collect::<Vec<_>>();
+        let plain = |column: &Column| (column.name.clone(), column.value.clone());
+        let mut columns: Vec<_> = match parts[..] {
+            [] if scope.columns.is_empty() => bail!("`*` needs a table to select from"),
+            [] => scope.columns.iter().filter(|column| column.in_star).map(plain).collect(),
+            [table] if !of_table(table).is_empty() => of_table(table).into_iter().map(plain).collect(),
+            [first, ..] => self.site(&ast::Expr::Identifier(first.clone())).fields(&self.resolve(&parts, scope)?.1)?,
+        };
+        for name in left_out {
+            if !columns.iter().any(|(known, _)| names::same(known, &name.value)) {
+                return Err(Error::unknown("column", &name.value, columns.iter().map(|(known, _)| known)).at(self.at_name(name)));
+            }
+            columns.retain(|(known, _)| !names::same(known, &name.value));
+        }
+        Ok(columns.into_iter().map(|(name, value)| Column::new(name, value)).collect())
+    }
+}

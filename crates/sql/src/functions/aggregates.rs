@@ -1,0 +1,220 @@
+//! Aggregates, each made of DataFusion's own and usable over a window too.
+
+use std::sync::Arc;
+
+use base::{Result, bail, error};
+use data::Strictness;
+use data::types::{self, TEXT};
+use datafusion::arrow::datatypes::DataType;
+use datafusion::functions_aggregate::{
+    approx_distinct, array_agg, average, bit_and_or_xor, bool_and_or, correlation, count, covariance, first_last, grouping, min_max,
+    percentile_cont, regr, stddev, sum, variance,
+};
+use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment, WindowFunction, WindowFunctionParams};
+use datafusion::logical_expr::{AggregateUDF, Expr, ExprFunctionExt, Operator, SortExpr, WindowFrame, WindowFunctionDefinition, cast, lit};
+
+use super::Wants::{Any, Boolean, Double, Long, Number, Text};
+use super::{Call, Function, Kind};
+use crate::operators::Arithmetic;
+use crate::value::{Site, Value, decimal};
+
+#[derive(Clone)]
+pub struct Frame {
+    pub partition_by: Vec<Expr>,
+    pub order_by: Vec<SortExpr>,
+    pub bounds: WindowFrame,
+}
+
+/// One call of an aggregate or a window function, while it is planned.
+pub struct Aggregation<'a> {
+    pub call: Call<'a>,
+    pub is_distinct: bool,
+    pub ignores_nulls: bool,
+    pub filter: Option<Expr>,
+    /// Keys, each with whether it ascends.
+    pub within_group: Vec<(Value, bool)>,
+    pub frame: Option<Frame>,
+    /// Has the plan compute a call, and gives the value that reads the result.
+    pub add: &'a mut dyn FnMut(Value) -> Value,
+}
+
+const fn aggregate(names: &'static str, bind: fn(&mut Aggregation) -> Result<Value>) -> Function {
+    Function { names, kind: Kind::Aggregate(bind) }
+}
+
+pub const FUNCTIONS: &[Function] = &[
+    aggregate("count", |it| {
+        let values = it.call.many(1, &[], Any)?;
+        let all_present = values.iter().map(|value| value.expr.clone().is_not_null()).reduce(Expr::and).filter(|_| values.len() > 1);
+        let counted = match all_present {
+            Some(present) => it.call.site.choose(vec![(present, it.call.site.call("struct", values)?)], Value::null())?,
+            None => values[0].clone(),
+        };
+        let counted = if it.is_distinct { it.call.site.comparable(counted) } else { counted };
+        Ok(it.compute(count::count_udaf(), vec![counted], DataType::Int64))
+    }),
+    aggregate("count_if", |it| {
+        let [holds] = it.call.take([Boolean])?;
+        let counted = it.call.site.choose(vec![(holds.expr, 1.into())], Value::null())?;
+        Ok(it.compute(count::count_udaf(), vec![counted], DataType::Int64))
+    }),
+    aggregate("approx_count_distinct", |it| {
+        let value = it.call.site.cast(it.call.some(1, &[Any, Double])?.remove(0), &TEXT)?;
+        let estimate = it.compute(approx_distinct::approx_distinct_udaf(), vec![value], DataType::UInt64);
+        it.call.site.cast(estimate, &DataType::Int64)
+    }),
+    aggregate("sum", |it| total(it, Strictness::Ansi)),
+    aggregate("try_sum", |it| total(it, Strictness::Try)),
+    aggregate("avg mean try_avg", |it| {
+        let ([value], site) = (it.call.take([Number])?, it.call.site);
+        let DataType::Decimal128(precision, scale) = value.data_type else { return doubles(it, average::avg_udaf(), 1) };
+        let count = site.call("nullifzero", vec![it.compute(count::count_udaf(), vec![value], DataType::Int64)])?;
+        let mean = site.arithmetic(total(it, Strictness::Ansi)?, Arithmetic::Divide, count)?;
+        site.cast(mean, &DataType::Decimal128((precision + 4).min(38), (scale + 4).min(38)))
+    }),
+    aggregate("min max", |it| {
+        let value = it.call.site.comparable(it.call.take([Any])?[0].clone());
+        let function = if it.call.name == "min" { min_max::min_udaf() } else { min_max::max_udaf() };
+        Ok(it.compute(function, vec![value.clone()], value.data_type))
+    }),
+    aggregate("min_by max_by", |it| {
+        let [value, key] = it.call.take([Any, Any])?;
+        let function = if it.call.name == "min_by" { min_max::min_udaf() } else { min_max::max_udaf() };
+        let site = it.call.site;
+        let pair = site.structure(vec![("key".into(), site.comparable(key.clone())), ("value".into(), value)]);
+        let pair = site.choose(vec![(key.expr.is_not_null(), pair)], Value::null())?;
+        Ok(site.field(it.compute(function, vec![pair.clone()], pair.data_type), "value")?.1)
+    }),
+    aggregate("first first_value any_value last last_value", |it| {
+        let mut values = it.call.some(1, &[Any, Boolean])?;
+        it.ignores_nulls |= values.get(1).is_some_and(|ignores| *ignores == true.into());
+        values.truncate(1);
+        let (is_last, data_type) = (it.call.name.starts_with("last"), values[0].data_type.clone());
+        use datafusion::functions_window::nth_value::{first_value_udwf, last_value_udwf};
+        Ok(match it.frame {
+            Some(_) => it.over(if is_last { last_value_udwf() } else { first_value_udwf() }.into(), values, data_type),
+            None => it.compute(if is_last { first_last::last_value_udaf() } else { first_last::first_value_udaf() }, values, data_type),
+        })
+    }),
+    aggregate("collect_list array_agg collect_set", |it| {
+        it.is_distinct |= it.call.name == "collect_set";
+        let list = collect(it, it.call.take([Any])?[0].clone())?;
+        it.call.site.coalesce(vec![list, it.call.site.call("array", Vec::new())?])
+    }),
+    aggregate("listagg string_agg", |it| {
+        let mut values = it.call.some(1, &[Text, Text])?;
+        let list = collect(it, values.remove(0))?;
+        let separator = it.call.site.coalesce(values.into_iter().chain(["".into()]).collect())?;
+        let is_filled = it.call.site.compare(it.call.site.call("size", vec![list.clone()])?, Operator::Gt, 0.into())?.expr;
+        it.call.site.choose(vec![(is_filled, it.call.site.call("array_join", vec![list, separator])?)], Value::null())
+    }),
+    aggregate("bool_and every", |it| Ok(it.compute(bool_and_or::bool_and_udaf(), it.call.take([Boolean])?.into(), DataType::Boolean))),
+    aggregate("bool_or any some", |it| Ok(it.compute(bool_and_or::bool_or_udaf(), it.call.take([Boolean])?.into(), DataType::Boolean))),
+    aggregate("bit_and", |it| bits(it, bit_and_or_xor::bit_and_udaf())),
+    aggregate("bit_or", |it| bits(it, bit_and_or_xor::bit_or_udaf())),
+    aggregate("bit_xor", |it| bits(it, bit_and_or_xor::bit_xor_udaf())),
+    aggregate("stddev std stddev_samp", |it| doubles(it, stddev::stddev_udaf(), 1)),
+    aggregate("stddev_pop", |it| doubles(it, stddev::stddev_pop_udaf(), 1)),
+    aggregate("variance var_samp", |it| doubles(it, variance::var_samp_udaf(), 1)),
+    aggregate("var_pop", |it| doubles(it, variance::var_pop_udaf(), 1)),
+    aggregate("corr", |it| doubles(it, correlation::corr_udaf(), 2)),
+    aggregate("covar_samp", |it| doubles(it, covariance::covar_samp_udaf(), 2)),
+    aggregate("covar_pop", |it| doubles(it, covariance::covar_pop_udaf(), 2)),
+    aggregate("regr_slope", |it| doubles(it, regr::regr_slope_udaf(), 2)),
+    aggregate("regr_intercept", |it| doubles(it, regr::regr_intercept_udaf(), 2)),
+    aggregate("regr_avgx", |it| doubles(it, regr::regr_avgx_udaf(), 2)),
+    aggregate("regr_avgy", |it| doubles(it, regr::regr_avgy_udaf(), 2)),
+    aggregate("median", |it| percentile(it, it.call.take([Double])?[0].clone(), 0.5.into())),
+    aggregate("percentile", |it| it.call.take([Double, Double]).and_then(|[value, share]| percentile(it, value, share))),
+    aggregate("percentile_cont", |it| {
+        let ([share], [(value, ascends)]) = (it.call.take([Double])?, &std::mem::take(&mut it.within_group)[..]) else {
+            bail!("expected `within group (order by …)`, with one key");
+        };
+        let Some(datafusion::common::ScalarValue::Float64(Some(share))) = share.literal() else { bail!("the share must be a constant") };
+        percentile(it, it.call.coerce(value.clone(), Double)?, if *ascends { *share } else { 1.0 - share }.into())
+    }),
+    aggregate("grouping", |it| {
+        let bit = it.compute(grouping::grouping_udaf(), it.call.take([Any])?.into(), DataType::Int32);
+        it.call.site.cast(bit, &DataType::Int8)
+    }),
+    aggregate("grouping_id", |it| {
+        let bits = it.compute(grouping::grouping_udaf(), it.call.many(1, &[], Any)?, DataType::Int32);
+        it.call.site.cast(bits, &DataType::Int64)
+    }),
+];
+
+impl Site {
+    pub fn count_rows(&self) -> Value {
+        Value::new(count::count(lit(1i64)), DataType::Int64)
+    }
+
+    pub fn count_rows_where(&self, condition: Expr) -> Result<Value> {
+        Ok(Value::new(self.count_rows().expr.filter(condition).build()?, DataType::Int64))
+    }
+}
+
+impl Aggregation<'_> {
+    fn null_treatment(&self) -> Option<NullTreatment> {
+        self.ignores_nulls.then_some(NullTreatment::IgnoreNulls)
+    }
+
+    fn compute(&mut self, function: Arc<AggregateUDF>, arguments: Vec<Value>, result_type: DataType) -> Value {
+        if self.frame.is_some() {
+            return self.over(function.into(), arguments, result_type);
+        }
+        let arguments = arguments.into_iter().map(|value| value.expr).collect();
+        let order_by = self.within_group.iter().map(|(key, ascends)| SortExpr::new(key.expr.clone(), *ascends, *ascends)).collect();
+        let call = AggregateFunction::new_udf(function, arguments, self.is_distinct, self.filter.clone().map(Box::new), order_by, self.null_treatment());
+        (self.add)(Value::new(Expr::AggregateFunction(call), result_type))
+    }
+
+    pub(super) fn over(&mut self, fun: WindowFunctionDefinition, arguments: Vec<Value>, result_type: DataType) -> Value {
+        let Some(Frame { partition_by, order_by, bounds }) = self.frame.clone() else { return Value::null() };
+        let params = WindowFunctionParams {
+            args: arguments.into_iter().map(|value| value.expr).collect(),
+            partition_by,
+            order_by,
+            window_frame: bounds,
+            filter: self.filter.clone().map(Box::new),
+            null_treatment: self.null_treatment(),
+            distinct: self.is_distinct,
+        };
+        (self.add)(Value::new(Expr::WindowFunction(Box::new(WindowFunction { fun, params })), result_type))
+    }
+}
+
+fn doubles(it: &mut Aggregation, function: Arc<AggregateUDF>, count: usize) -> Result<Value> {
+    Ok(it.compute(function, it.call.some(count, &[Double; 2][..count])?, DataType::Float64))
+}
+
+fn bits(it: &mut Aggregation, function: Arc<AggregateUDF>) -> Result<Value> {
+    let bits = it.compute(function, it.call.take([Long])?.into(), DataType::Int64);
+    if it.call.first_type().is_integer() { it.call.site.cast(bits, &it.call.first_type()) } else { Err(error!("expected integers")) }
+}
+
+fn percentile(it: &mut Aggregation, value: Value, share: Value) -> Result<Value> {
+    Ok(it.compute(percentile_cont::percentile_cont_udaf(), vec![value, share], DataType::Float64))
+}
+
+/// The values that are not null.
+fn collect(it: &mut Aggregation, value: Value) -> Result<Value> {
+    // Distinct elements are picked afterwards, since DataFusion cannot do so while it sorts or slides.
+    let is_distinct = std::mem::take(&mut it.is_distinct);
+    let list = it.compute(array_agg::array_agg_udaf(), vec![value.clone()], types::list_of(value.data_type));
+    let list = it.call.site.call("array_compact", vec![list])?;
+    if is_distinct { it.call.site.call("array_distinct", vec![list]) } else { Ok(list) }
+}
+
+/// DataFusion's sums wrap round, so each is taken in a type that no table can overflow, and then checked.
+fn total(it: &mut Aggregation, strictness: Strictness) -> Result<Value> {
+    let ([value], site) = (it.call.take([Number])?, it.call.site);
+    let (added_type, sum_type, result_type) = match value.data_type {
+        DataType::Int64 => (decimal(19, 0, 0), decimal(29, 0, 0), DataType::Int64),
+        DataType::Decimal128(precision @ ..=28, scale) => (value.data_type.clone(), DataType::Decimal128(precision + 10, scale), DataType::Decimal128(precision + 10, scale)),
+        DataType::Decimal128(_, scale) => (DataType::Decimal256(38, scale), DataType::Decimal256(48, scale), DataType::Decimal128(38, scale)),
+        ref other if other.is_integer() => (DataType::Int64, DataType::Int64, DataType::Int64),
+        _ => (DataType::Float64, DataType::Float64, DataType::Float64),
+    };
+    let sum = it.compute(sum::sum_udaf(), vec![Value::new(cast(value.expr, added_type.clone()), added_type)], sum_type);
+    site.cast_as(sum, &result_type, strictness)
+}

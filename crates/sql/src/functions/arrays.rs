@@ -1,0 +1,290 @@
+//! Arrays. Most functions only choose positions, and the elements are then taken in one step.
+
+use std::ops::Range;
+
+use base::{Result, bail, error};
+use data::types::{self, TEXT};
+use datafusion::arrow::array::*;
+use datafusion::arrow::buffer::{NullBuffer, OffsetBuffer};
+use datafusion::arrow::compute::{SortOptions, take};
+use datafusion::arrow::datatypes::{DataType, Int32Type};
+
+use super::Wants::{self, Any, Boolean, Int, Long, Text};
+use super::pool::Pool;
+use super::rowwise::{any_null, shared};
+use super::{Call, Function, scalar};
+use crate::kernel::Batch;
+use crate::value::{Value, common_of};
+
+const MOST_ELEMENTS: i64 = 100_000_000;
+const LIST: Wants = Wants::Array;
+
+pub const FUNCTIONS: &[Function] = &[
+    scalar("array", |call| {
+        let (values, common) = call.site.unify(call.arguments.clone())?;
+        call.kernel("array", values, types::list_of(common), |batch| Pool::of(batch, ..)?.lists(None, |pool, row, out| Ok(out.extend(pool.all(row)))))
+    }),
+    scalar("size cardinality array_size", |call| {
+        let list = if matches!(call.first_type(), DataType::Map(..)) { call.site.call("map_keys", call.arguments.clone())? } else { call.take([LIST])?[0].clone() };
+        call.kernel("size", [list], DataType::Int32, |batch| {
+            let list = batch.columns[0].as_list::<i32>();
+            shared(Int32Array::new(list.offsets().lengths().map(|length| length as i32).collect(), list.nulls().cloned()))
+        })
+    }),
+    scalar("#subscript", |call| indexed(call, 0, true)),
+    scalar("get", |call| indexed(call, 0, false)),
+    scalar("element_at try_element_at", |call| match (call.first_type(), call.name == "element_at") {
+        (DataType::Map(..), _) => call.forward("#map_value"),
+        (_, is_strict) => indexed(call, 1, is_strict),
+    }),
+    scalar("array_min array_max", |call| {
+        let [list] = call.take([LIST])?;
+        call.kernel("array_extreme", [list.clone(), (call.name == "array_max").into()], element_type(&list), |batch| {
+            let pool = Pool::lists_of(batch, 1)?;
+            let order = pool.order(SortOptions::new(flag(batch, 1), false))?;
+            pool.elements(|row| Ok(pool.range(0, row).min_by(|a, b| order(*a, *b))))
+        })
+    }),
+    scalar("array_contains", |call| {
+        call.kernel("array_contains", with_element(&call)?, DataType::Boolean, |batch| {
+            let pool = Pool::with_element(batch)?;
+            let found = pool.matches(batch)?.into_iter().enumerate().map(|(row, position)| {
+                let position = position?;
+                (position > 0 || pool.range(0, row).all(|at| pool.is_valid(at))).then_some(position > 0)
+            });
+            shared(found.collect::<BooleanArray>())
+        })
+    }),
+    scalar("array_position", |call| {
+        call.kernel("array_position", with_element(&call)?, DataType::Int64, |batch| shared(Int64Array::from(Pool::with_element(batch)?.matches(batch)?)))
+    }),
+    scalar("array_remove", |call| same_type(&call, "array_remove", with_element(&call)?, |batch| {
+        let pool = Pool::with_element(batch)?;
+        let order = pool.order(SortOptions::default())?;
+        pool.lists(any_null(batch.columns), |pool, row, out| Ok(out.extend(pool.range(0, row).filter(|&at| order(at, pool.range(1, row).start).is_ne()))))
+    })),
+    scalar("array_append", |call| same_type(&call, "array_append", with_element(&call)?, |batch| {
+        Pool::with_element(batch)?.lists(batch.columns[0].logical_nulls(), |pool, row, out| Ok(out.extend(pool.all(row))))
+    })),
+    scalar("array_prepend", |call| same_type(&call, "array_prepend", with_element(&call)?, |batch| {
+        Pool::with_element(batch)?.lists(batch.columns[0].logical_nulls(), |pool, row, out| Ok(out.extend(pool.range(1, row).chain(pool.range(0, row)))))
+    })),
+    scalar("array_repeat", |call| {
+        let [element, count] = call.take([Any, Int])?;
+        call.kernel("array_repeat", [element.clone(), count], types::list_of(element.data_type), |batch| {
+            Pool::of(batch, ..1)?.lists(batch.columns[1].logical_nulls(), |_, row, out| Ok(out.extend(std::iter::repeat_n(row, bounded(int(batch, 1, row).into())?))))
+        })
+    }),
+    scalar("#concat_arrays", |call| same_type(&call, "concat_arrays", call.site.unify(call.many(1, &[], LIST)?)?.0, |batch| {
+        Pool::lists_of(batch, batch.columns.len())?.lists(any_null(batch.columns), |pool, row, out| Ok(out.extend(pool.all(row))))
+    })),
+    scalar("array_distinct", |call| same_type(&call, "array_distinct", call.take([LIST])?.into(), |batch| set(batch, None))),
+    scalar("array_union", |call| same_type(&call, "array_distinct", pair(&call)?, |batch| set(batch, None))),
+    scalar("array_intersect", |call| same_type(&call, "array_intersect", pair(&call)?, |batch| set(batch, Some(true)))),
+    scalar("array_except", |call| same_type(&call, "array_except", pair(&call)?, |batch| set(batch, Some(false)))),
+    scalar("arrays_overlap", |call| {
+        let (site, lists) = (call.site, pair(&call)?);
+        let size = |name: &str, arguments| site.call("size", vec![site.call(name, arguments)?]);
+        let above = |a, b| Ok::<_, base::Error>(site.compare(a, datafusion::logical_expr::Operator::Gt, b)?.expr);
+        let shares = above(size("array_compact", vec![site.call("array_intersect", lists.clone())?])?, 0.into())?;
+        let has_nulls = above(size("concat", lists.clone())?, size("array_compact", vec![site.call("concat", lists.clone())?])?)?;
+        let have_elements = above(size("concat", lists[..1].into())?, 0.into())?.and(above(size("concat", lists[1..].into())?, 0.into())?);
+        site.choose(vec![(shares.clone().is_true(), true.into()), (has_nulls.and(have_elements), Value::null())], Value::boolean(shares))
+    }),
+    scalar("array_compact", |call| same_type(&call, "array_compact", call.take([LIST])?.into(), |batch| {
+        Pool::lists_of(batch, 1)?.lists(any_null(batch.columns), |pool, row, out| Ok(out.extend(pool.all(row).filter(|&at| pool.is_valid(at)))))
+    })),
+    scalar("reverse", |call| match call.first_type() {
+        DataType::List(_) => same_type(&call, "reverse_array", call.take([LIST])?.into(), |batch| {
+            Pool::lists_of(batch, 1)?.lists(any_null(batch.columns), |pool, row, out| Ok(out.extend(pool.range(0, row).rev())))
+        }),
+        _ => call.forward("#reverse"),
+    }),
+    scalar("sort_array", |call| {
+        let call = call.defaults(1, [true.into()]);
+        same_type(&call, "sort_array", call.take([LIST, Boolean])?.into(), |batch| sorted(batch, SortOptions::new(!flag(batch, 1), flag(batch, 1))))
+    }),
+    scalar("array_sort", |call| same_type(&call, "array_sort", call.take([LIST])?.into(), |batch| sorted(batch, SortOptions::new(false, false)))),
+    scalar("slice", |call| same_type(&call, "slice", call.take([LIST, Int, Int])?.into(), |batch| {
+        Pool::lists_of(batch, 1)?.lists(any_null(batch.columns), |pool, row, out| {
+            let (all, length) = (pool.range(0, row), usize::try_from(int(batch, 2, row)).map_err(|_| error!("a slice's length cannot be negative"))?);
+            Ok(out.extend(position(&all, int(batch, 1, row), 1)?.map_or(0..0, |start| start..all.end).take(length)))
+        })
+    })),
+    scalar("flatten", |call| {
+        let [outer] = call.take([LIST])?;
+        let inner = call.coerce(Value::new(outer.expr.clone(), element_type(&outer)), LIST)?.data_type;
+        call.kernel("flatten", [call.site.cast(outer, &types::list_of(inner.clone()))?], inner, |batch| {
+            let outer = batch.columns[0].as_list::<i32>();
+            let inner = outer.values().as_list::<i32>();
+            let is_whole = (0..batch.rows).map(|row| outer.is_valid(row) && range(outer, row).all(|at| inner.is_valid(at)));
+            let offsets = OffsetBuffer::new(outer.offsets().iter().map(|&at| inner.offsets()[at as usize]).collect());
+            list(batch, offsets, inner.values().clone(), Some(is_whole.collect()))
+        })
+    }),
+    scalar("arrays_zip", |call| {
+        let lists = call.many(1, &[], LIST)?;
+        let name = |(at, list): (usize, &Value)| list.expr.try_as_col().and_then(|column| Some(column.name.rsplit_once('#')?.0.to_owned())).unwrap_or(at.to_string());
+        let fields = lists.iter().enumerate().map(|list| types::field(name(list), element_type(list.1)));
+        call.kernel("arrays_zip", lists.clone(), types::list_of(DataType::Struct(fields.collect())), |batch| {
+            let (offsets, columns) = zipped(batch.columns, batch.rows)?;
+            let DataType::Struct(fields) = element_of(batch.result_type) else { bail!("a struct has lost its type") };
+            list(batch, offsets, shared(StructArray::try_new(fields, columns, None)?)?, any_null(batch.columns))
+        })
+    }),
+    scalar("array_join", |call| {
+        let mut arguments = call.some(2, &[LIST, Text, Text])?;
+        arguments[0] = call.site.cast(arguments[0].clone(), &types::list_of(TEXT))?;
+        call.kernel("array_join", arguments, TEXT, |batch| {
+            let (lists, nulls) = (batch.columns[0].as_list::<i32>(), any_null(batch.columns));
+            let (texts, text) = (lists.values().as_string_view(), |at: usize, row| batch.columns.get(at).map(|column| column.as_string_view().value(row)));
+            let join = |row| {
+                let parts: Vec<_> = range(lists, row).filter_map(|at| texts.is_valid(at).then(|| texts.value(at)).or(text(2, row))).collect();
+                nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).then(|| parts.join(text(1, row).unwrap_or_default()))
+            };
+            shared((0..batch.rows).map(join).collect::<StringViewArray>())
+        })
+    }),
+    scalar("sequence", sequence),
+];
+
+pub fn range(list: &ListArray, row: usize) -> Range<usize> {
+    let start = list.offsets()[row] as usize;
+    start..if list.is_null(row) { start } else { list.offsets()[row + 1] as usize }
+}
+
+pub fn element_of(list_type: &DataType) -> DataType {
+    if let DataType::List(element) = list_type { element.data_type().clone() } else { DataType::Null }
+}
+
+fn element_type(list: &Value) -> DataType {
+    element_of(&list.data_type)
+}
+
+/// The batch's result, from its parts.
+pub fn list(batch: &Batch, offsets: OffsetBuffer<i32>, values: ArrayRef, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
+    let DataType::List(element) = batch.result_type else { bail!("an array has lost its type") };
+    shared(ListArray::try_new(element.clone(), offsets, values, nulls)?)
+}
+
+/// The elements of several arrays side by side, the shorter padded with nulls.
+pub fn zipped(lists: &[ArrayRef], rows: usize) -> Result<(OffsetBuffer<i32>, Vec<ArrayRef>)> {
+    let longest = |row| lists.iter().map(|list| range(list.as_list(), row).len()).max().unwrap_or(0);
+    let padded = |list: &ArrayRef| {
+        let places = (0..rows).flat_map(|row| range(list.as_list(), row).map(|at| Some(at as u32)).chain(std::iter::repeat(None)).take(longest(row)));
+        Ok(take(list.as_list::<i32>().values(), &places.collect::<UInt32Array>(), None)?)
+    };
+    Ok((OffsetBuffer::from_lengths((0..rows).map(longest)), lists.iter().map(padded).collect::<Result<_>>()?))
+}
+
+fn int(batch: &Batch, column: usize, row: usize) -> i32 {
+    batch.columns[column].as_primitive::<Int32Type>().value(row)
+}
+
+/// A constant argument.
+fn flag(batch: &Batch, column: usize) -> bool {
+    batch.columns[column].as_boolean().iter().next() == Some(Some(true))
+}
+
+pub fn bounded(count: i64) -> Result<usize> {
+    if count > MOST_ELEMENTS { Err(error!("a function may make an array of at most {MOST_ELEMENTS} elements")) } else { Ok(count.max(0) as usize) }
+}
+
+fn same_type(call: &Call, name: &'static str, arguments: Vec<Value>, compute: crate::kernel::Compute) -> Result<Value> {
+    let result_type = types::list_of(element_type(&arguments[0]));
+    call.kernel(name, arguments, result_type, compute)
+}
+
+fn pair(call: &Call) -> Result<Vec<Value>> {
+    Ok(call.site.unify(call.take([LIST, LIST])?.into())?.0)
+}
+
+/// An array and a value of its elements' type.
+fn with_element(call: &Call) -> Result<Vec<Value>> {
+    let [list, element] = call.take([LIST, Any])?;
+    let common = common_of([&element_type(&list), &element.data_type].into_iter())?;
+    Ok(vec![call.site.cast(list, &types::list_of(common.clone()))?, call.site.cast(element, &common)?])
+}
+
+/// The place of an index that counts from `first`. From 1, a negative one counts from the end.
+fn position(all: &Range<usize>, index: i32, first: i32) -> Result<Option<usize>> {
+    let at = match (first, index) {
+        (1, 0) => bail!("this function counts from 1, or from -1 at the end"),
+        (1, ..0) => all.len() as i64 + i64::from(index),
+        _ => i64::from(index) - i64::from(first),
+    };
+    Ok(usize::try_from(at).ok().and_then(|at| all.clone().nth(at)))
+}
+
+fn indexed(call: Call, first: i32, is_strict: bool) -> Result<Value> {
+    let [list, index] = call.take([LIST, Int])?;
+    call.kernel("element", [list.clone(), index, first.into(), is_strict.into()], element_type(&list), |batch| {
+        let (pool, nulls, is_strict) = (Pool::lists_of(batch, 1)?, any_null(batch.columns), flag(batch, 3));
+        pool.elements(|row| {
+            let (all, index) = (pool.range(0, row), int(batch, 1, row));
+            if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
+                return Ok(None);
+            }
+            match position(&all, index, int(batch, 2, row))? {
+                None if is_strict => Err(error!("index {index} is outside an array of {} elements", all.len()).hint("get and try_element_at give null there")),
+                at => Ok(at),
+            }
+        })
+    })
+}
+
+fn sorted(batch: &Batch, options: SortOptions) -> Result<ArrayRef> {
+    let pool = Pool::lists_of(batch, 1)?;
+    let order = pool.order(options)?;
+    pool.lists(any_null(batch.columns), |pool, row, out| {
+        let start = out.len();
+        out.extend(pool.range(0, row));
+        out[start..].sort_by(|a, b| order(*a, *b));
+        Ok(())
+    })
+}
+
+/// The first of each distinct element: of all the arrays, or those of the first that are or are not `in_second`.
+fn set(batch: &Batch, in_second: Option<bool>) -> Result<ArrayRef> {
+    let pool = Pool::lists_of(batch, batch.columns.len())?;
+    let order = pool.order(SortOptions::default())?;
+    pool.lists(any_null(batch.columns), |pool, row, out| {
+        let (start, first) = (out.len(), pool.range(0, row));
+        let mut all: Vec<usize> = pool.all(row).collect();
+        all.sort_by(|a, b| order(*a, *b));
+        let is_kept = |alike: &&[usize]| in_second.is_none_or(|wanted| first.contains(&alike[0]) && first.contains(&alike[alike.len() - 1]) != wanted);
+        out.extend(all.chunk_by(|a, b| order(*a, *b).is_eq()).filter(is_kept).map(|alike| alike[0]));
+        out[start..].sort_unstable();
+        Ok(())
+    })
+}
+
+fn sequence(call: Call) -> Result<Value> {
+    let (site, given) = (call.site, call.some(2, &[Any, Any, Any])?);
+    let (bounds, common) = site.unify(given[..2].to_vec())?;
+    if common.is_integer() || common.is_null() {
+        let numbers = call.kernel("sequence", call.some(2, &[Long, Long, Long])?, types::list_of(DataType::Int64), |batch| {
+            let (mut lists, nulls) = (ListBuilder::new(Int64Builder::new()), any_null(batch.columns));
+            for row in 0..batch.rows {
+                let is_valid = nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
+                let argument = |at: usize| batch.columns.get(at).map(|column| i128::from(column.as_primitive::<datafusion::arrow::datatypes::Int64Type>().value(row)));
+                if let (true, Some(start), Some(stop)) = (is_valid, argument(0), argument(1)) {
+                    let step = argument(2).unwrap_or(if stop < start { -1 } else { 1 });
+                    if stop != start && (stop - start).signum() != step.signum() {
+                        bail!("a step of {step} never leads from {start} to {stop}");
+                    }
+                    let count = bounded(((stop - start).checked_div(step).unwrap_or(0) + 1).try_into().unwrap_or(i64::MAX))?;
+                    lists.values().extend((0..count as i128).map(|at| Some((start + at * step) as i64)));
+                }
+                lists.append(is_valid);
+            }
+            shared(lists.finish())
+        })?;
+        return site.cast(numbers, &types::list_of(if common.is_null() { DataType::Int32 } else { common }));
+    }
+    let step = given.get(2).map_or_else(|| crate::operators::interval_literal("1 day"), |step| Ok(step.clone()))?;
+    let step = step.literal().ok_or_else(|| error!("the step must be a constant interval"))?;
+    let step = step.cast_to(&DataType::Interval(datafusion::arrow::datatypes::IntervalUnit::MonthDayNano))?;
+    let times = bounds.into_iter().map(|bound| site.coerce(bound, &types::TIMESTAMP)).chain([Ok(step.into())]);
+    site.cast(site.library("generate_series", times.collect::<Result<_>>()?)?, &types::list_of(common))
+}

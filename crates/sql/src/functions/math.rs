@@ -1,0 +1,185 @@
+//! Maths.
+
+use base::number::Number;
+use base::{Result, error};
+use data::{Caster, Strictness};
+use datafusion::arrow::array::{ArrayRef, AsArray};
+use datafusion::arrow::datatypes::{DataType, Decimal128Type, Float64Type};
+use datafusion::logical_expr::Operator;
+
+use super::Wants::{self, Any, Double, Int, Long};
+use super::rowwise::{rowwise, shared};
+use super::{Call, Function, scalar};
+use crate::kernel::Batch;
+use crate::operators::Arithmetic;
+use crate::value::{Value, decimal, decimal_shape};
+
+pub const FUNCTIONS: &[Function] = &[
+    scalar("abs", |call| {
+        let [number] = call.take([Wants::Number])?;
+        if number.data_type.is_floating() {
+            return call.site.cast(call.site.call("#abs", vec![number.clone()])?, &number.data_type);
+        }
+        let is_negative = call.site.compare(number.clone(), Operator::Lt, 0i8.into())?.expr;
+        call.site.choose(vec![(is_negative, call.site.negate(number.clone())?)], number)
+    }),
+    rowwise!("#abs", (x: f64) -> f64 { x.abs() }),
+    scalar("negative", |call| call.site.negate(call.take([Any])?[0].clone())),
+    scalar("positive", |call| Ok(call.take([Wants::Number])?[0].clone())),
+    scalar("mod", |call| call.take([Any, Any]).and_then(|[a, b]| call.site.arithmetic(a, Arithmetic::Remainder, b))),
+    scalar("pmod", |call| {
+        let ([a, b], site) = (call.take([Any, Any])?, call.site);
+        let rest = site.arithmetic(a, Arithmetic::Remainder, b.clone())?;
+        let lifted = site.arithmetic(site.arithmetic(rest.clone(), Arithmetic::Add, b.clone())?, Arithmetic::Remainder, b)?;
+        let is_negative = site.compare(rest.clone(), Operator::Lt, 0i8.into())?.expr;
+        site.choose(vec![(is_negative, site.cast(lifted, &rest.data_type)?)], rest)
+    }),
+    scalar("try_divide try_mod", |call| {
+        let [a, b] = call.take([Wants::Number, Wants::Number])?;
+        let operation = if call.name == "try_mod" { Arithmetic::Remainder } else { Arithmetic::Divide };
+        let is_not_zero = call.site.compare(b.clone(), Operator::NotEq, 0i8.into())?.expr;
+        call.site.choose(vec![(is_not_zero, call.site.arithmetic(a, operation, b)?)], Value::null())
+    }),
+    scalar("try_add", |call| attempt(call, Arithmetic::Add)),
+    scalar("try_subtract", |call| attempt(call, Arithmetic::Subtract)),
+    scalar("try_multiply", |call| attempt(call, Arithmetic::Multiply)),
+    scalar("round bround", round),
+    scalar("ceil ceiling floor", |call| match (call.arguments.len(), call.first_type()) {
+        (1, DataType::Decimal128(..)) | (2, _) => round(call),
+        (1, integer) if integer.is_integer() => Ok(call.take([Long])?[0].clone()),
+        _ if call.name == "floor" => call.forward("#floor"),
+        _ => call.forward("#ceil"),
+    }),
+    rowwise!("#floor", (x: f64) -> i64 { x.floor() as i64 }),
+    rowwise!("#ceil", (x: f64) -> i64 { x.ceil() as i64 }),
+    rowwise!("rint", (x: f64) -> f64 { x.round_ties_even() }),
+    rowwise!("sign signum", (x: f64) -> f64 { if x == 0.0 { x } else { x.signum() } }),
+    rowwise!("sqrt", (x: f64) -> f64 { x.sqrt() }),
+    rowwise!("cbrt", (x: f64) -> f64 { x.cbrt() }),
+    rowwise!("exp", (x: f64) -> f64 { x.exp() }),
+    rowwise!("expm1", (x: f64) -> f64 { x.exp_m1() }),
+    rowwise!("pow power", (x: f64, y: f64) -> f64 { if y.is_nan() || (x.abs() == 1.0 && y.is_infinite()) { f64::NAN } else { x.powf(y) } }),
+    rowwise!("ln", (x: f64) -> f64 { has_logarithm(x).then(|| x.ln()) }),
+    rowwise!("log10", (x: f64) -> f64 { has_logarithm(x).then(|| x.log10()) }),
+    rowwise!("log2", (x: f64) -> f64 { has_logarithm(x).then(|| x.ln() / std::f64::consts::LN_2) }),
+    rowwise!("log1p", (x: f64) -> f64 { has_logarithm(x + 1.0).then(|| x.ln_1p()) }),
+    scalar("log", |call| if call.arguments.len() == 2 { call.forward("#log") } else { call.forward("ln") }),
+    rowwise!("#log", (base: f64, x: f64) -> f64 { (has_logarithm(base) && has_logarithm(x)).then(|| x.ln() / base.ln()) }),
+    scalar("sin cos tan cot sec csc asin acos atan sinh cosh tanh asinh acosh atanh degrees radians", |call| call.library([Double])),
+    scalar("atan2 hypot", |call| call.library([Double, Double])),
+    scalar("pi", |call| call.take([]).map(|[]| std::f64::consts::PI.into())),
+    scalar("e", |call| call.take([]).map(|[]| std::f64::consts::E.into())),
+    scalar("rand random", |call| call.site.library("random", call.take([])?.into())),
+    rowwise!("factorial", (n: i32) -> i64 { (0..=20).contains(&n).then(|| (1..=i64::from(n)).product::<i64>()) }),
+    scalar("width_bucket", |call| call.site.cast(call.library([Double, Double, Double, Int])?, &DataType::Int64)),
+    rowwise!("bin", (n: i64) -> String { format!("{n:b}") }),
+    rowwise!("conv", (digits: &str, from: i32, to: i32) -> String { convert_base(digits.trim(), from, to)? }),
+    scalar("shiftleft shiftright shiftrightunsigned", |call| call.library([if call.first_type() == DataType::Int64 { Long } else { Int }, Int])),
+    scalar("bit_count", |call| call.library([Any])),
+    scalar("bit_get getbit", |call| call.site.library("bit_get", call.take([Any, Int])?.into())),
+];
+
+fn has_logarithm(x: f64) -> bool {
+    x > 0.0 || x.is_nan()
+}
+
+/// Integers are computed as decimals, so that only the cast back can overflow.
+fn attempt(call: Call, operation: Arithmetic) -> Result<Value> {
+    let ([a, b], site) = (call.take([Any, Any])?, call.site);
+    let plain = site.arithmetic(a.clone(), operation, b.clone())?;
+    if !plain.data_type.is_integer() {
+        return Ok(plain);
+    }
+    let wide = |value| site.cast(site.cast(value, &plain.data_type)?, &decimal(19, 0, 0));
+    site.cast_as(site.arithmetic(wide(a)?, operation, wide(b)?)?, &plain.data_type, Strictness::Try)
+}
+
+fn convert_base(digits: &str, from: i32, to: i32) -> Result<Option<String>> {
+    let radix = to.unsigned_abs();
+    if digits.is_empty() || !(2..=36).contains(&from) || !(2..=36).contains(&radix) {
+        return Ok(None);
+    }
+    let mut values = digits.strip_prefix('-').unwrap_or(digits).chars().map_while(|c| c.to_digit(from as u32));
+    let size = values.try_fold(0u64, |sum, digit| sum.checked_mul(from as u64)?.checked_add(digit.into()));
+    let size = size.ok_or_else(|| error!("overflow: `{digits}` does not fit 64 bits"))?;
+    let (is_negative, mut rest) = match (digits.starts_with('-'), to < 0) {
+        (true, false) => (false, if (size as i64) < 0 { u64::MAX } else { size.wrapping_neg() }),
+        (is_negative, true) => (is_negative || (size as i64) < 0, (size as i64).unsigned_abs()),
+        (false, false) => (false, size),
+    };
+    let mut text = Vec::new();
+    while rest > 0 || text.is_empty() {
+        text.extend(char::from_digit((rest % u64::from(radix)) as u32, radix).map(|c| c.to_ascii_uppercase()));
+        rest /= u64::from(radix);
+    }
+    Ok(Some(text.into_iter().chain(is_negative.then_some('-')).rev().collect()))
+}
+
+/// `round`, `bround`, `floor` or `ceil`, to a constant number of digits.
+fn round(call: Call) -> Result<Value> {
+    let (site, name) = (call.site, call.name);
+    let call = call.defaults(1, [0.into()]);
+    let [number, digits] = call.take([Wants::Number, Int])?;
+    if digits.literal().is_some_and(|digits| digits.is_null()) {
+        return site.cast(Value::null(), &number.data_type);
+    }
+    let kept = digits.literal_integer().ok_or_else(|| error!("the number of digits must be a constant"))?.clamp(-400, 400) as i32;
+    let is_half = name.ends_with("round");
+    let number = if number.data_type.is_floating() && !is_half { site.cast(number, &decimal(30, 15, 0))? } else { number };
+    let own_type = number.data_type.clone();
+    let Some((precision, scale)) = decimal_shape(&own_type) else {
+        return call.kernel("round_float", [number, kept.into(), name.into()], own_type, round_floats);
+    };
+    let result_scale = kept.clamp(0, scale);
+    let result_type = decimal(((precision - scale + 1).max(1 - kept) + result_scale).min(38), result_scale, 0);
+    let rounded = call.kernel("round_decimal", [site.cast(number, &decimal(precision, scale, 0))?, kept.into(), name.into()], result_type, round_decimals)?;
+    if own_type.is_integer() && is_half { site.cast(rounded, &own_type) } else { Ok(rounded) }
+}
+
+/// The constant arguments of a rounding kernel: how many digits stay, and the function's name.
+fn rounding<'a>(batch: &Batch<'a>) -> (i32, &'a str) {
+    let digits = batch.columns[1].as_primitive::<datafusion::arrow::datatypes::Int32Type>().values().first().copied();
+    (digits.unwrap_or(0), batch.columns[2].as_string_view().iter().flatten().next().unwrap_or_default())
+}
+
+/// Drops the last `digits` of an integer.
+fn drop_digits(value: i128, digits: i32, name: &str) -> i128 {
+    let unit = 10i128.checked_pow(digits.max(0) as u32).unwrap_or(i128::MAX);
+    let (below, rest) = (value.div_euclid(unit), value.rem_euclid(unit));
+    let goes_up = match (name, rest.cmp(&(unit - rest))) {
+        ("floor", _) => false,
+        ("ceil" | "ceiling", _) => rest > 0,
+        ("bround", std::cmp::Ordering::Equal) => below % 2 != 0,
+        (_, std::cmp::Ordering::Equal) => value > 0,
+        (_, half) => half.is_gt(),
+    };
+    below + i128::from(goes_up)
+}
+
+fn round_decimals(batch: &Batch) -> Result<ArrayRef> {
+    let (values, (kept, name)) = (batch.columns[0].as_primitive::<Decimal128Type>(), rounding(batch));
+    let zeros = 10i128.checked_pow((-kept).max(0) as u32).unwrap_or(0);
+    let rounded = values.unary::<_, Decimal128Type>(|value| drop_digits(value, i32::from(values.scale()) - kept, name).saturating_mul(zeros));
+    rounded.validate_decimal_precision(38).map_err(|_| error!("overflow: a rounded decimal has more than 38 digits"))?;
+    shared(rounded.with_data_type(batch.result_type.clone()))
+}
+
+/// Rounds the digits that the number prints with, as Spark does: 2.675 goes to 2.68.
+fn round_floats(batch: &Batch) -> Result<ArrayRef> {
+    let ((kept, name), caster) = (rounding(batch), Caster::new(batch.zone, Strictness::Ansi));
+    let mut buffer = ryu::Buffer::new();
+    let mut round = |x: f64| {
+        let number = Number::parse(buffer.format(x).as_bytes())?;
+        let scale = number.fraction.len() as i32 - number.exponent.unwrap_or(0);
+        let digits = Number { exponent: Some(number.fraction.len() as i32), ..number }.scaled(0)?.0;
+        let rounded = drop_digits(digits, scale - kept, name);
+        match kept {
+            _ if scale <= kept => None,
+            0..=22 if rounded.unsigned_abs() < 1 << 53 => Some(rounded as f64 / 10f64.powi(kept)),
+            _ => format!("{rounded}e{}", -kept).parse().ok(),
+        }
+    };
+    let doubles = caster.cast(&batch.columns[0], &DataType::Float64)?;
+    let rounded: datafusion::arrow::array::Float64Array = doubles.as_primitive::<Float64Type>().iter().map(|x| x.map(|x| round(x).unwrap_or(x) + 0.0)).collect();
+    caster.cast(&shared(rounded)?, batch.result_type)
+}

@@ -1,0 +1,214 @@
+//! The functions on offer. One is listed only if it gives Spark's answer.
+
+mod aggregates;
+mod arrays;
+mod conditional;
+mod maps;
+mod math;
+mod patterns;
+mod pool;
+mod rowwise;
+mod structs;
+mod text;
+mod time;
+mod windows;
+
+use std::collections::HashMap;
+use std::ops::RangeInclusive;
+use std::sync::{Arc, LazyLock};
+
+pub use aggregates::{Aggregation, Frame};
+use base::{Error, Result, bail, error};
+use data::plan::column;
+use data::types::{self, TEXT, TIMESTAMP};
+use datafusion::arrow::datatypes::{DataType, Schema};
+use datafusion::common::DFSchema;
+use datafusion::logical_expr::{ExprSchemable, ScalarUDF};
+
+use crate::kernel::Compute;
+use crate::value::{Site, Value};
+
+const FAMILIES: [(&str, &[Function]); 10] = [
+    ("Text", text::FUNCTIONS),
+    ("Patterns", patterns::FUNCTIONS),
+    ("Dates and times", time::FUNCTIONS),
+    ("Maths", math::FUNCTIONS),
+    ("Conditions and casts", conditional::FUNCTIONS),
+    ("Arrays", arrays::FUNCTIONS),
+    ("Maps", maps::FUNCTIONS),
+    ("Structs", structs::FUNCTIONS),
+    ("Aggregates", aggregates::FUNCTIONS),
+    ("Windows", windows::FUNCTIONS),
+];
+
+pub struct Function {
+    /// Separated by spaces. One that starts with `#` is for other functions to call.
+    names: &'static str,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Copy)]
+pub enum Kind {
+    Scalar(fn(Call) -> Result<Value>),
+    Aggregate(fn(&mut Aggregation) -> Result<Value>),
+    Window(fn(&mut Aggregation) -> Result<Value>),
+}
+
+pub struct FunctionInfo {
+    pub name: &'static str,
+    pub family: &'static str,
+}
+
+const fn scalar(names: &'static str, bind: fn(Call) -> Result<Value>) -> Function {
+    Function { names, kind: Kind::Scalar(bind) }
+}
+
+pub fn function_list() -> impl Iterator<Item = FunctionInfo> {
+    let listed = FAMILIES.iter().flat_map(|&(family, functions)| {
+        functions.iter().flat_map(|function| function.names.split(' ')).map(move |name| FunctionInfo { name, family })
+    });
+    let generators = crate::bind::GENERATORS.into_iter().map(|name| FunctionInfo { name, family: "Generators" });
+    listed.filter(|function| !function.name.starts_with('#')).chain(generators)
+}
+
+pub fn find(name: &str) -> Option<&'static Function> {
+    static BY_NAME: LazyLock<HashMap<&str, &Function>> = LazyLock::new(|| {
+        let functions = FAMILIES.iter().flat_map(|(_, functions)| *functions);
+        functions.flat_map(|function| function.names.split(' ').map(move |name| (name, function))).collect()
+    });
+    BY_NAME.get(name).copied()
+}
+
+impl Site {
+    /// Calls a scalar function.
+    pub fn call(&self, name: &str, arguments: Vec<Value>) -> Result<Value> {
+        let Some(Function { kind: Kind::Scalar(bind), .. }) = find(name) else { bail!("`{name}` is not a scalar function") };
+        let is_shown = !name.starts_with('#') && !name.ends_with("cast");
+        bind(Call::new(name, arguments, *self)).map_err(|error| if is_shown { error.within(name) } else { error })
+    }
+
+    /// Calls a function of datafusion-spark, or else of DataFusion.
+    fn library(&self, name: &str, arguments: Vec<Value>) -> Result<Value> {
+        static LIBRARY: LazyLock<HashMap<String, Arc<ScalarUDF>>> = LazyLock::new(|| {
+            let own = datafusion::functions::all_default_functions().into_iter().chain(datafusion::functions_nested::all_default_nested_functions());
+            own.chain(datafusion_spark::all_default_scalar_functions()).map(|function| (function.name().to_owned(), function)).collect()
+        });
+        let function = LIBRARY.get(name).ok_or_else(|| error!("DataFusion has no function `{name}`"))?;
+        let stand_ins = arguments.iter().enumerate().map(|(at, value)| if value.literal().is_some() { value.expr.clone() } else { column(at.to_string()) });
+        let fields: Vec<_> = arguments.iter().enumerate().map(|(at, value)| types::field(at.to_string(), value.data_type.clone())).collect();
+        let data_type = function.call(stand_ins.collect()).get_type(&DFSchema::try_from(Schema::new(fields))?);
+        let data_type = data_type.map_err(|_| wrong_types(&arguments))?;
+        Ok(Value::new(function.call(arguments.into_iter().map(|value| value.expr).collect()), data_type))
+    }
+}
+
+fn wrong_types(arguments: &[Value]) -> Error {
+    error!("it does not take ({})", arguments.iter().map(Value::type_name).collect::<Vec<_>>().join(", "))
+}
+
+/// What a function wants of an argument.
+#[derive(Clone, Copy)]
+pub enum Wants {
+    Any,
+    Text,
+    Binary,
+    Boolean,
+    Int,
+    Long,
+    Double,
+    Number,
+    Timestamp,
+    Array,
+    Map,
+}
+
+/// One call, while it is planned.
+pub struct Call<'a> {
+    pub name: &'a str,
+    pub arguments: Vec<Value>,
+    pub site: Site,
+}
+
+impl<'a> Call<'a> {
+    pub fn new(name: &'a str, arguments: Vec<Value>, site: Site) -> Self {
+        Self { name, arguments, site }
+    }
+
+    fn count(&self, allowed: RangeInclusive<usize>) -> Result<()> {
+        match (*allowed.start(), *allowed.end(), self.arguments.len()) {
+            (_, _, given) if allowed.contains(&given) => Ok(()),
+            (least, usize::MAX, given) => bail!("expected at least {least} arguments, found {given}"),
+            (least, most, given) if least == most => bail!("expected {least} arguments, found {given}"),
+            (least, most, given) => bail!("expected {least} to {most} arguments, found {given}"),
+        }
+    }
+
+    fn coerce(&self, value: Value, wants: Wants) -> Result<Value> {
+        let to = match (wants, &value.data_type) {
+            (Wants::Any, _) | (Wants::Array, DataType::List(_)) | (Wants::Map, DataType::Map(..)) => return Ok(value),
+            (Wants::Number, _) => return self.site.number(value),
+            (Wants::Array, DataType::Null) => types::list_of(DataType::Null),
+            (Wants::Map, DataType::Null) => types::map_of(TEXT, TEXT),
+            (Wants::Array, _) => bail!("expected an array, found {}", value.type_name()),
+            (Wants::Map, _) => bail!("expected a map, found {}", value.type_name()),
+            (Wants::Binary, other) if other.is_primitive() => return self.coerce(self.site.cast(value, &TEXT)?, wants),
+            (Wants::Binary, _) => DataType::Binary,
+            (Wants::Text, _) => TEXT,
+            (Wants::Boolean, _) => DataType::Boolean,
+            (Wants::Int, _) => DataType::Int32,
+            (Wants::Long, _) => DataType::Int64,
+            (Wants::Double, _) => DataType::Float64,
+            (Wants::Timestamp, _) => TIMESTAMP,
+        };
+        self.site.coerce(value, &to)
+    }
+
+    /// Exactly these arguments.
+    fn take<const N: usize>(&self, wants: [Wants; N]) -> Result<[Value; N]> {
+        self.count(N..=N)?;
+        self.some(N, &wants)?.try_into().map_err(|_| wrong_types(&self.arguments))
+    }
+
+    /// At least `least` of these arguments.
+    fn some(&self, least: usize, wants: &[Wants]) -> Result<Vec<Value>> {
+        self.count(least..=wants.len())?;
+        self.arguments.iter().zip(wants).map(|(value, wants)| self.coerce(value.clone(), *wants)).collect()
+    }
+
+    /// At least `least` arguments, of which all after the `first` are alike.
+    fn many(&self, least: usize, first: &[Wants], rest: Wants) -> Result<Vec<Value>> {
+        self.count(least..=usize::MAX)?;
+        let wants = first.iter().chain(std::iter::repeat(&rest));
+        self.arguments.iter().zip(wants).map(|(value, wants)| self.coerce(value.clone(), *wants)).collect()
+    }
+
+    /// Fills in the last arguments, from the one at `from`, where they are not given.
+    fn defaults(mut self, from: usize, defaults: impl IntoIterator<Item = Value>) -> Self {
+        if let Some(given) = self.arguments.len().checked_sub(from) {
+            self.arguments.extend(defaults.into_iter().skip(given));
+        }
+        self
+    }
+
+    fn constant_text(&self, at: usize) -> Result<&str> {
+        self.arguments.get(at).and_then(Value::literal_text).ok_or_else(|| error!("argument {} must be constant text", at + 1))
+    }
+
+    fn first_type(&self) -> DataType {
+        self.arguments.first().map_or(DataType::Null, |value| value.data_type.clone())
+    }
+
+    /// The same arguments, to another function.
+    fn forward(self, name: &str) -> Result<Value> {
+        self.site.call(name, self.arguments)
+    }
+
+    /// The library's function of the same name.
+    fn library<const N: usize>(&self, wants: [Wants; N]) -> Result<Value> {
+        self.site.library(self.name, self.take(wants)?.into())
+    }
+
+    fn kernel(&self, name: &'static str, arguments: impl IntoIterator<Item = Value>, result_type: DataType, compute: Compute) -> Result<Value> {
+        Ok(self.site.kernel(name, arguments, result_type, compute))
+    }
+}

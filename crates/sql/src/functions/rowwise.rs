@@ -1,0 +1,168 @@
+//! Functions that are written for one row, and give null when any argument is null.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use base::time::{Pattern, Tz};
+use base::{Result, error};
+use chrono::{DateTime, NaiveDate, NaiveDateTime, Utc};
+use data::types::{self, TEXT, TIMESTAMP};
+use datafusion::arrow::array::*;
+use datafusion::arrow::datatypes::*;
+
+/// Declares a function from its names, its typed arguments with any defaults, and its body, which gives a
+/// value or an `Option` of one. `[zone]` before the arguments names the session's time zone.
+macro_rules! rowwise {
+    ($names:literal, $([$zone:ident])? ($($name:ident: $type:ty $(= $default:expr)?),*) -> $result:ty $body:block) => {
+        $crate::functions::scalar($names, |call| {
+            use $crate::functions::rowwise::{Argument, Outcome};
+            let defaults: Vec<$crate::value::Value> = vec![$($($default.into(),)?)*];
+            let wanted = [$(<$type as Argument>::data_type(call.site.zone())),*];
+            call.count(wanted.len() - defaults.len()..=wanted.len())?;
+            let call = call.defaults(wanted.len() - defaults.len(), defaults);
+            let arguments = call.arguments.iter().zip(&wanted).map(|(value, to)| call.site.coerce(value.clone(), to));
+            let result_type = <$result as Outcome>::data_type(call.site.zone());
+            call.kernel($names, arguments.collect::<base::Result<Vec<_>>>()?, result_type, |batch| {
+                $(let $zone = batch.zone;)?
+                let nulls = $crate::functions::rowwise::any_null(batch.columns);
+                let mut columns = 0..;
+                $(let mut $name = <$type as Argument>::reader(&batch.columns[columns.next().unwrap_or_default()]);)*
+                let mut builder = <$result as Outcome>::builder(batch.rows);
+                for row in 0..batch.rows {
+                    if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
+                        <$result as Outcome>::append(None, &mut builder);
+                        continue;
+                    }
+                    $(let $name: $type = $name(row)?;)*
+                    let outcome = $body;
+                    <$result as Outcome>::append(outcome.into(), &mut builder);
+                }
+                $crate::functions::rowwise::finish(builder, batch.result_type)
+            })
+        })
+    };
+}
+pub(super) use rowwise;
+
+pub fn any_null(columns: &[ArrayRef]) -> Option<datafusion::arrow::buffer::NullBuffer> {
+    columns.iter().fold(None, |nulls, column| datafusion::arrow::buffer::NullBuffer::union(nulls.as_ref(), column.logical_nulls().as_ref()))
+}
+
+pub fn finish(mut builder: impl ArrayBuilder, result_type: &DataType) -> Result<ArrayRef> {
+    let result = builder.finish();
+    if result.data_type() == result_type { Ok(result) } else { data::retype(&result, result_type) }
+}
+
+pub trait Argument<'a>: Sized {
+    fn data_type(zone: Tz) -> DataType;
+    fn reader(column: &'a ArrayRef) -> impl FnMut(usize) -> Result<Self>;
+}
+
+pub trait Outcome: Sized {
+    type Builder: ArrayBuilder;
+    fn data_type(zone: Tz) -> DataType;
+    fn builder(rows: usize) -> Self::Builder;
+    fn append(value: Option<Self>, builder: &mut Self::Builder);
+}
+
+pub fn out_of_range() -> base::Error {
+    error!("a date or a time is out of range")
+}
+
+macro_rules! arguments {
+    ($($type:ty: |$zone:pat_param| $data_type:expr, $array:ty, |$value:ident| $read:expr;)+) => {$(
+        impl<'a> Argument<'a> for $type {
+            fn data_type($zone: Tz) -> DataType {
+                $data_type
+            }
+
+            fn reader(column: &'a ArrayRef) -> impl FnMut(usize) -> Result<Self> {
+                let column = column.as_any().downcast_ref::<$array>();
+                move |row| {
+                    let $value = column.ok_or_else(|| error!("an argument has lost its type"))?.value(row);
+                    $read
+                }
+            }
+        }
+    )+};
+}
+
+arguments! {
+    &'a str: |_| TEXT, StringViewArray, |text| Ok(text);
+    &'a [u8]: |_| DataType::Binary, BinaryArray, |bytes| Ok(bytes);
+    bool: |_| DataType::Boolean, BooleanArray, |value| Ok(value);
+    i32: |_| DataType::Int32, Int32Array, |value| Ok(value);
+    i64: |_| DataType::Int64, Int64Array, |value| Ok(value);
+    f64: |_| DataType::Float64, Float64Array, |value| Ok(value);
+    NaiveDate: |_| DataType::Date32, Date32Array, |days| NaiveDate::from_epoch_days(days).ok_or_else(out_of_range);
+    NaiveDateTime: |_| TIMESTAMP, TimestampMicrosecondArray, |micros| Ok(DateTime::from_timestamp_micros(micros).ok_or_else(out_of_range)?.naive_utc());
+    DateTime<Utc>: |zone| types::instant(zone), TimestampMicrosecondArray, |micros| DateTime::from_timestamp_micros(micros).ok_or_else(out_of_range);
+}
+
+/// What is costly to make from text, and so is made again only when the text changes.
+pub trait Compiled: Sized {
+    fn compile(text: &str) -> Result<Self>;
+}
+
+impl Compiled for Pattern {
+    fn compile(text: &str) -> Result<Self> {
+        Self::new(text)
+    }
+}
+
+impl<'a, T: Compiled> Argument<'a> for Rc<T> {
+    fn data_type(_: Tz) -> DataType {
+        TEXT
+    }
+
+    fn reader(column: &'a ArrayRef) -> impl FnMut(usize) -> Result<Self> {
+        let mut texts = <&str>::reader(column);
+        let mut last: Option<(&str, Self)> = None;
+        move |row| match (texts(row)?, &last) {
+            (text, Some((known, compiled))) if text == *known => Ok(compiled.clone()),
+            (text, _) => Ok(last.insert((text, Rc::new(T::compile(text)?))).1.clone()),
+        }
+    }
+}
+
+macro_rules! outcomes {
+    ($($type:ty: |$zone:pat_param| $data_type:expr, |$rows:pat_param| $builder:ty = $new:expr, |$value:ident| $stored:expr;)+) => {$(
+        impl Outcome for $type {
+            type Builder = $builder;
+
+            fn data_type($zone: Tz) -> DataType {
+                $data_type
+            }
+
+            fn builder($rows: usize) -> $builder {
+                $new
+            }
+
+            #[inline]
+            fn append(value: Option<Self>, builder: &mut $builder) {
+                match value {
+                    Some($value) => builder.append_value($stored),
+                    None => builder.append_null(),
+                }
+            }
+        }
+    )+};
+}
+
+outcomes! {
+    &str: |_| TEXT, |rows| StringViewBuilder = StringViewBuilder::with_capacity(rows), |text| text;
+    String: |_| TEXT, |rows| StringViewBuilder = StringViewBuilder::with_capacity(rows), |text| text;
+    Vec<u8>: |_| DataType::Binary, |_| BinaryBuilder = BinaryBuilder::new(), |bytes| bytes;
+    bool: |_| DataType::Boolean, |rows| BooleanBuilder = BooleanBuilder::with_capacity(rows), |value| value;
+    i32: |_| DataType::Int32, |rows| Int32Builder = Int32Builder::with_capacity(rows), |value| value;
+    i64: |_| DataType::Int64, |rows| Int64Builder = Int64Builder::with_capacity(rows), |value| value;
+    f64: |_| DataType::Float64, |rows| Float64Builder = Float64Builder::with_capacity(rows), |value| value;
+    NaiveDate: |_| DataType::Date32, |rows| Date32Builder = Date32Builder::with_capacity(rows), |date| date.to_epoch_days();
+    NaiveDateTime: |_| TIMESTAMP, |rows| Int64Builder = Int64Builder::with_capacity(rows), |time| time.and_utc().timestamp_micros();
+    DateTime<Utc>: |zone| types::instant(zone), |rows| Int64Builder = Int64Builder::with_capacity(rows), |time| time.timestamp_micros();
+    Vec<&str>: |_| types::list_of(TEXT), |_| ListBuilder<StringViewBuilder> = ListBuilder::new(StringViewBuilder::new()), |texts| texts.into_iter().map(Some);
+}
+
+pub fn shared(array: impl Array + 'static) -> Result<ArrayRef> {
+    Ok(Arc::new(array))
+}

@@ -1,0 +1,209 @@
+//! Text, encodings and hashes. Positions count characters, from 1.
+
+use base::{Result, bail, error};
+use data::types::{self, TEXT};
+use datafusion::arrow::array::{AsArray, StringViewBuilder};
+use datafusion::arrow::datatypes::DataType;
+use datafusion::logical_expr::{Operator, binary_expr};
+
+use super::Wants::*;
+use super::rowwise::{rowwise, shared};
+use super::{Call, Function, scalar};
+use crate::value::Value;
+
+/// A mistaken count should be an error, and not fill the memory.
+const MOST_BYTES: usize = 1 << 30;
+
+pub const FUNCTIONS: &[Function] = &[
+    scalar("upper ucase", |call| call.site.library("upper", call.take([Text])?.into())),
+    scalar("lower lcase", |call| call.site.library("lower", call.take([Text])?.into())),
+    scalar("length len char_length character_length", |call| match types::is_binary(&call.first_type()) {
+        true => call.forward("octet_length"),
+        false => call.forward("#characters"),
+    }),
+    rowwise!("#characters", (text: &str) -> i32 { characters(text) }),
+    scalar("octet_length", |call| call.site.call("#bytes", call.take([Binary])?.into())),
+    rowwise!("#bytes", (bytes: &[u8]) -> i32 { bytes.len() as i32 }),
+    scalar("bit_length", |call| call.site.arithmetic(call.site.call("octet_length", call.arguments)?, crate::operators::Arithmetic::Multiply, 8.into())),
+    scalar("concat", concat),
+    scalar("concat_ws", concat_ws),
+    rowwise!("substring substr", (text: &str, position: i32, length: i32 = i32::MAX) -> &str { substring(text, position, length) }),
+    rowwise!("left", (text: &str, length: i32) -> &str { substring(text, 1, length) }),
+    rowwise!("right", (text: &str, length: i32) -> &str { if length > 0 { substring(text, -length, length) } else { "" } }),
+    rowwise!("substring_index", (text: &str, separator: &str, count: i32) -> &str {
+        let nth = (count.unsigned_abs() as usize).saturating_sub(1);
+        let starts = || text.char_indices().map(|(at, _)| at).filter(|&at| text[at..].starts_with(separator));
+        match count {
+            _ if count == 0 || separator.is_empty() => "",
+            1.. => starts().nth(nth).map_or(text, |at| &text[..at]),
+            _ => starts().nth_back(nth).map_or(text, |at| &text[at + separator.len()..]),
+        }
+    }),
+    rowwise!("split_part", (text: &str, separator: &str, part: i32) -> &str {
+        let parts: Vec<&str> = if separator.is_empty() { vec![text] } else { text.split(separator).collect() };
+        let at = if part < 0 { parts.len().checked_sub(part.unsigned_abs() as usize) } else { (part as usize).checked_sub(1) };
+        if part == 0 {
+            bail!("split_part counts from 1, or from -1 at the end");
+        }
+        at.and_then(|at| parts.get(at).copied()).unwrap_or_default()
+    }),
+    rowwise!("instr", (text: &str, needle: &str) -> i32 { locate(needle, text, 1) }),
+    rowwise!("locate position", (needle: &str, text: &str, from: i32 = 1) -> i32 { locate(needle, text, from) }),
+    rowwise!("find_in_set", (needle: &str, list: &str) -> i32 { list.split(',').position(|item| item == needle).map_or(0, |at| at as i32 + 1) }),
+    rowwise!("contains", (text: &str, part: &str) -> bool { text.contains(part) }),
+    rowwise!("startswith", (text: &str, part: &str) -> bool { text.starts_with(part) }),
+    rowwise!("endswith", (text: &str, part: &str) -> bool { text.ends_with(part) }),
+    scalar("trim ltrim rtrim", |mut call| {
+        call.arguments.reverse();
+        let name = if call.name == "trim" { "btrim".to_owned() } else { format!("#{}", call.name) };
+        call.forward(&name)
+    }),
+    rowwise!("btrim", (text: &str, set: &str = " ") -> &str { text.trim_matches(|c| set.contains(c)) }),
+    rowwise!("#ltrim", (text: &str, set: &str = " ") -> &str { text.trim_start_matches(|c| set.contains(c)) }),
+    rowwise!("#rtrim", (text: &str, set: &str = " ") -> &str { text.trim_end_matches(|c| set.contains(c)) }),
+    rowwise!("lpad", (text: &str, length: i32, pad: &str = " ") -> String { padding(text, length, pad)? + substring(text, 1, length) }),
+    rowwise!("rpad", (text: &str, length: i32, pad: &str = " ") -> String { substring(text, 1, length).to_owned() + &padding(text, length, pad)? }),
+    rowwise!("repeat", (text: &str, times: i32) -> String { text.repeat(bounded(text.len(), times)?) }),
+    rowwise!("space", (times: i32) -> String { " ".repeat(bounded(1, times)?) }),
+    rowwise!("#reverse", (text: &str) -> String { text.chars().rev().collect::<String>() }),
+    rowwise!("replace", (text: &str, old: &str, new: &str = "") -> String { if old.is_empty() { text.to_owned() } else { text.replace(old, new) } }),
+    rowwise!("overlay", (text: &str, new: &str, position: i32, length: i32 = -1) -> String {
+        let rest = position.saturating_add(if length < 0 { characters(new) } else { length });
+        [substring(text, 1, position.saturating_sub(1)), new, substring(text, rest, i32::MAX)].concat()
+    }),
+    rowwise!("translate", (text: &str, from: &str, to: &str) -> String {
+        text.chars().filter_map(|c| from.chars().position(|old| old == c).map_or(Some(c), |at| to.chars().nth(at))).collect::<String>()
+    }),
+    rowwise!("initcap", (text: &str) -> String {
+        let capitalise = |word: &str| word.chars().take(1).flat_map(char::to_uppercase).collect::<String>() + substring(word, 2, i32::MAX);
+        text.to_lowercase().split_inclusive(' ').map(capitalise).collect::<String>()
+    }),
+    rowwise!("ascii", (text: &str) -> i32 { text.chars().next().map_or(0, |c| c as i32) }),
+    rowwise!("char chr", (code: i64) -> String { if code < 0 { String::new() } else { char::from(code as u8).to_string() } }),
+    rowwise!("levenshtein", (a: &str, b: &str) -> i32 { strsim::levenshtein(a, b) as i32 }),
+    scalar("soundex", |call| call.site.library("soundex", vec![call.site.cast(call.take([Text])?[0].clone(), &DataType::Utf8)?])),
+    scalar("luhn_check url_encode url_decode try_url_decode", |call| call.library([Text])),
+    scalar("parse_url try_parse_url", |call| call.site.library(call.name, call.some(2, &[Text, Text, Text])?)),
+    scalar("format_string printf", |call| call.site.library("format_string", call.many(1, &[Text], Any)?)),
+    scalar("format_number", |call| {
+        let [number, digits] = call.take([Number, Int])?;
+        let number = if number.data_type.is_floating() { call.site.call("#all_digits", vec![number])? } else { number };
+        call.site.call("#format_number", vec![number, digits])
+    }),
+    rowwise!("#all_digits", (number: f64) -> String { format!("{number:.60}") }),
+    rowwise!("#format_number", (number: &str, digits: i32) -> String { (digits >= 0).then(|| grouped(number, digits as usize)).transpose()? }),
+    scalar("md5 sha1 crc32", |call| call.library([Binary])),
+    scalar("sha", |call| call.forward("sha1")),
+    scalar("sha2", |call| call.library([Binary, Int])),
+    scalar("xxhash64", |call| call.site.library("xxhash64", call.many(1, &[], Any)?)),
+    scalar("hex", |call| if call.first_type().is_numeric() { call.library([Long]) } else { call.library([Binary]) }),
+    scalar("unhex", |call| call.library([Text])),
+    rowwise!("base64", (bytes: &[u8]) -> String {
+        use base64::prelude::{BASE64_STANDARD, Engine};
+        bytes.chunks(57).map(|line| BASE64_STANDARD.encode(line)).collect::<Vec<_>>().join("\r\n")
+    }),
+    scalar("unbase64", |call| call.library([Binary])),
+    scalar("uuid", |call| call.library([])),
+];
+
+fn characters(text: &str) -> i32 {
+    text.chars().count() as i32
+}
+
+fn offset_of(text: &str, characters: i64) -> usize {
+    let characters = characters.clamp(0, text.len() as i64) as usize;
+    match text.as_bytes()[..characters].is_ascii() {
+        true => characters,
+        false => text.char_indices().nth(characters).map_or(text.len(), |(at, _)| at),
+    }
+}
+
+/// Position 0 is position 1, and a negative one counts from the end.
+fn substring(text: &str, position: i32, length: i32) -> &str {
+    let start = i64::from(if position < 0 { characters(text) + position } else { (position - 1).max(0) });
+    let rest = &text[offset_of(text, start)..];
+    &rest[..offset_of(rest, i64::from(length) + start.min(0))]
+}
+
+fn locate(needle: &str, text: &str, from: i32) -> i32 {
+    let start = offset_of(text, i64::from(from) - 1);
+    match from {
+        ..1 => 0,
+        _ if needle.is_empty() => 1,
+        _ => text[start..].find(needle).map_or(0, |at| characters(&text[..start + at]) + 1),
+    }
+}
+
+fn bounded(bytes: usize, times: i32) -> Result<usize> {
+    let times = times.max(0) as usize;
+    if bytes * times > MOST_BYTES { Err(error!("one text may have at most {} MB", MOST_BYTES >> 20)) } else { Ok(times) }
+}
+
+fn padding(text: &str, length: i32, pad: &str) -> Result<String> {
+    Ok(pad.chars().cycle().take(bounded(1, length.saturating_sub(characters(text)))?).collect())
+}
+
+/// With commas between thousands, rounded half to even.
+fn grouped(number: &str, digits: usize) -> Result<String> {
+    let Some(parsed) = base::number::Number::parse(number.as_bytes()) else { return Ok(number.replace("inf", "∞")) };
+    let mut kept: Vec<u8> = [b"0", parsed.whole].concat();
+    kept.extend(parsed.fraction.iter().chain(std::iter::repeat(&b'0')).take(bounded(1, digits as i32)?));
+    let rounds_up = match parsed.fraction.get(digits..).unwrap_or_default() {
+        [b'5', rest @ ..] => rest.iter().any(|digit| *digit != b'0') || kept[kept.len() - 1] % 2 == 1,
+        [first, ..] => *first > b'5',
+        [] => false,
+    };
+    if let Some(at) = kept.iter().rposition(|digit| *digit != b'9').filter(|_| rounds_up) {
+        kept[at] += 1;
+        kept[at + 1..].fill(b'0');
+    }
+    let (whole, fraction) = kept.split_at(kept.len() - digits);
+    let whole = &whole[whole.iter().position(|digit| *digit != b'0').unwrap_or(whole.len() - 1)..];
+    let thousands: Vec<_> = whole.rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    let (sign, point) = (if parsed.negative { "-" } else { "" }, if digits > 0 { "." } else { "" });
+    Ok(format!("{sign}{}{point}{}", thousands.join(","), String::from_utf8_lossy(fraction)))
+}
+
+fn concat(call: Call) -> Result<Value> {
+    if call.arguments.iter().any(|value| matches!(value.data_type, DataType::List(_))) {
+        return call.forward("#concat_arrays");
+    }
+    if !call.arguments.is_empty() && call.arguments.iter().all(|value| types::is_binary(&value.data_type)) {
+        let parts = call.many(1, &[], Binary)?.into_iter().map(|value| value.expr);
+        return Ok(Value::new(parts.reduce(|a, b| binary_expr(a, Operator::StringConcat, b)).unwrap_or_default(), DataType::Binary));
+    }
+    let call = call.defaults(0, ["".into()]);
+    call.kernel("concat", call.many(1, &[], Text)?, TEXT, |batch| {
+        let parts: Vec<_> = batch.columns.iter().map(|column| column.as_string_view()).collect();
+        let nulls = super::rowwise::any_null(batch.columns);
+        let (mut results, mut text) = (StringViewBuilder::with_capacity(batch.rows), String::new());
+        for row in 0..batch.rows {
+            text.clear();
+            text.extend(parts.iter().map(|part| part.value(row)));
+            results.append_option(nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).then_some(&text));
+        }
+        shared(results.finish())
+    })
+}
+
+/// Nulls are left out, and an array stands for its elements.
+fn concat_ws(call: Call) -> Result<Value> {
+    let typed = |value: Value| match value.data_type {
+        DataType::List(_) => call.site.cast(value, &types::list_of(TEXT)),
+        _ => call.coerce(value, Text),
+    };
+    let arguments = call.many(1, &[Text], Any)?.into_iter().map(typed).collect::<Result<Vec<_>>>()?;
+    call.kernel("concat_ws", arguments, TEXT, |batch| {
+        let mut results = StringViewBuilder::with_capacity(batch.rows);
+        let mut parts: Vec<&str> = Vec::new();
+        for (row, separator) in batch.columns[0].as_string_view().iter().enumerate() {
+            parts.clear();
+            for column in batch.columns[1..].iter().filter(|column| column.is_valid(row)) {
+                let (texts, rows) = column.as_list_opt().map_or((column, row..row + 1), |list| (list.values(), super::arrays::range(list, row)));
+                parts.extend(rows.filter(|&at| texts.is_valid(at)).map(|at| texts.as_string_view().value(at)));
+            }
+            results.append_option(separator.map(|separator| parts.join(separator)));
+        }
+        shared(results.finish())
+    })
+}

@@ -1,0 +1,272 @@
+//! Dates and times. A wall-clock time is read in the session's zone only where an instant is asked for.
+
+use std::rc::Rc;
+
+use base::time::{MICROS_PER_DAY, MICROS_PER_SECOND, Moment, Pattern, Tz, offset_at_wall, parse_zone};
+use base::{Error, Result, bail, error, names};
+use chrono::{DateTime, Datelike, Months, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeDelta, TimeZone, Timelike, Utc, Weekday};
+use data::Strictness;
+use data::types::{self, TIMESTAMP};
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
+
+use super::Wants::{Any, Timestamp};
+use super::rowwise::{Compiled, out_of_range, rowwise};
+use super::{Call, Function, scalar};
+use crate::value::Value;
+
+type Instant = DateTime<Utc>;
+type Wall = NaiveDateTime;
+
+const USUAL_PATTERN: &str = "yyyy-MM-dd HH:mm:ss";
+
+pub const FUNCTIONS: &[Function] = &[
+    scalar("now current_timestamp", |call| call.take([]).map(|[]| now(&call))),
+    scalar("current_date curdate", |call| call.take([]).and_then(|[]| call.site.cast(now(&call), &DataType::Date32))),
+    scalar("localtimestamp", |call| call.take([]).and_then(|[]| call.site.cast(now(&call), &TIMESTAMP))),
+    scalar("current_timezone", |call| call.take([]).map(|[]| call.site.zone().name().into())),
+    rowwise!("year", (date: NaiveDate) -> i32 { date.year() }),
+    rowwise!("quarter", (date: NaiveDate) -> i32 { date.quarter() as i32 }),
+    rowwise!("month", (date: NaiveDate) -> i32 { date.month() as i32 }),
+    rowwise!("day dayofmonth", (date: NaiveDate) -> i32 { date.day() as i32 }),
+    rowwise!("dayofyear", (date: NaiveDate) -> i32 { date.ordinal() as i32 }),
+    rowwise!("dayofweek", (date: NaiveDate) -> i32 { date.weekday().number_from_sunday() as i32 }),
+    rowwise!("weekday", (date: NaiveDate) -> i32 { date.weekday().num_days_from_monday() as i32 }),
+    rowwise!("weekofyear", (date: NaiveDate) -> i32 { date.iso_week().week() as i32 }),
+    rowwise!("#yearofweek", (date: NaiveDate) -> i32 { date.iso_week().year() }),
+    rowwise!("#dayofweek_iso", (date: NaiveDate) -> i32 { date.weekday().number_from_monday() as i32 }),
+    rowwise!("dayname", (date: NaiveDate) -> String { date.weekday().to_string() }),
+    rowwise!("monthname", (date: NaiveDate) -> String { date.format("%b").to_string() }),
+    rowwise!("hour", (time: Wall) -> i32 { time.hour() as i32 }),
+    rowwise!("minute", (time: Wall) -> i32 { time.minute() as i32 }),
+    rowwise!("second", (time: Wall) -> i32 { time.second() as i32 }),
+    rowwise!("#seconds", (time: Wall) -> String { time.format("%S%.6f").to_string() }),
+    scalar("extract date_part datepart", extract),
+    rowwise!("date_add dateadd", (date: NaiveDate, days: i32) -> NaiveDate { add_days(date, days.into())? }),
+    rowwise!("date_sub", (date: NaiveDate, days: i32) -> NaiveDate { add_days(date, -i64::from(days))? }),
+    rowwise!("datediff date_diff", (end: NaiveDate, start: NaiveDate) -> i32 { (end - start).num_days() as i32 }),
+    rowwise!("add_months", (date: NaiveDate, months: i32) -> NaiveDate { add_months(date.into(), months.into())?.date() }),
+    rowwise!("last_day", (date: NaiveDate) -> NaiveDate { date.with_day(date.num_days_in_month().into()) }),
+    rowwise!("next_day", (date: NaiveDate, day: &str) -> NaiveDate {
+        let mut days = (0..7).filter_map(|number| Weekday::try_from(number).ok());
+        let wanted = day.parse().ok().or_else(|| days.find(|known| known.to_string()[..2].eq_ignore_ascii_case(day)));
+        let wanted: Weekday = wanted.ok_or_else(|| error!("{} is not a day of the week", names::shown(day)))?;
+        add_days(date, i64::from(wanted.days_since(date.weekday().succ())) + 1)?
+    }),
+    rowwise!("months_between", (end: Wall, start: Wall, rounds: bool = true) -> f64 {
+        let is_last = |time: Wall| time.day() == u32::from(time.num_days_in_month());
+        let into_month = |time: Wall| f64::from(time.day() * 86_400 + time.num_seconds_from_midnight());
+        let is_whole = end.day() == start.day() || (is_last(end) && is_last(start));
+        let months = (month_number(end) - month_number(start)) as f64 + if is_whole { 0.0 } else { (into_month(end) - into_month(start)) / (31.0 * 86_400.0) };
+        if rounds { (months * 1e8 + 0.5).floor() / 1e8 } else { months }
+    }),
+    rowwise!("trunc", (date: NaiveDate, unit: &str) -> NaiveDate { start_of_period(date, &unit.to_ascii_lowercase()) }),
+    scalar("date_trunc", |call| keeping_kind(call, 1, "#date_trunc")),
+    rowwise!("#date_trunc", (unit: &str, time: Wall) -> Wall {
+        let unit = unit.to_ascii_lowercase();
+        match unit_micros(if unit == "dd" { "day" } else { &unit }).filter(|micros| *micros <= MICROS_PER_DAY) {
+            Some(micros) => Some(time - TimeDelta::microseconds(time.and_utc().timestamp_micros().rem_euclid(micros))),
+            None => start_of_period(time.date(), &unit).map(Wall::from),
+        }
+    }),
+    scalar("timestampadd", |call| keeping_kind(call, 2, "#timestampadd")),
+    rowwise!("#timestampadd", (unit: &str, count: i64, time: Wall) -> Wall {
+        match unit_size(unit)? {
+            Size::Months(months) => add_months(time, count.saturating_mul(months))?,
+            Size::Micros(micros) => time.checked_add_signed(TimeDelta::microseconds(count.saturating_mul(micros))).ok_or_else(out_of_range)?,
+        }
+    }),
+    rowwise!("timestampdiff", (unit: &str, start: Wall, end: Wall) -> i64 {
+        match unit_size(unit)? {
+            Size::Micros(micros) => (end - start).num_microseconds().ok_or_else(out_of_range)? / micros,
+            Size::Months(months) => {
+                let (whole, rest) = (month_number(end) - month_number(start), (end.day(), end.time()).cmp(&(start.day(), start.time())) as i64);
+                (whole - if whole.signum() == -rest { whole.signum() } else { 0 }) / months
+            }
+        }
+    }),
+    rowwise!("make_date", (year: i32, month: i32, day: i32) -> NaiveDate { make_date(year, month, day)? }),
+    rowwise!("make_timestamp make_timestamp_ntz", (year: i32, month: i32, day: i32, hour: i32, minute: i32, second: f64) -> Wall {
+        let time = NaiveTime::from_hms_opt(hour as u32, minute as u32, 0).filter(|_| (0.0..=60.0).contains(&second));
+        let time = time.ok_or_else(|| error!("there is no time {hour}:{minute}:{second}"))?;
+        make_date(year, month, day)?.and_time(time) + TimeDelta::microseconds((second * 1e6).round() as i64)
+    }),
+    rowwise!("date_format", [zone] (time: Wall, pattern: Rc<Pattern>) -> String { formatted(time, &pattern, zone) }),
+    scalar("to_date", |call| parse(call, DataType::Date32, Strictness::Ansi)),
+    scalar("try_to_date", |call| parse(call, DataType::Date32, Strictness::Try)),
+    scalar("to_timestamp to_timestamp_ntz", |call| parse(call, TIMESTAMP, Strictness::Ansi)),
+    scalar("try_to_timestamp", |call| parse(call, TIMESTAMP, Strictness::Try)),
+    scalar("to_timestamp_ltz", |call| {
+        let instant = types::instant(call.site.zone());
+        parse(call, instant, Strictness::Ansi)
+    }),
+    rowwise!("#parse_wall", [zone] (text: &str, pattern: Rc<Pattern>, is_strict: bool) -> Wall {
+        read(text, &pattern, is_strict)?.map(|moment| if moment.offset.is_some() { moment.instant(&zone).naive_local() } else { moment.wall })
+    }),
+    rowwise!("#parse_instant", [zone] (text: &str, pattern: Rc<Pattern>, is_strict: bool) -> Instant {
+        read(text, &pattern, is_strict)?.map(|moment| moment.instant(&zone).to_utc())
+    }),
+    scalar("unix_timestamp to_unix_timestamp", |call| {
+        let (site, now) = (call.site, now(&call));
+        let call = call.defaults(0, [now, USUAL_PATTERN.into()]);
+        site.call("unix_seconds", vec![parse(call, types::instant(site.zone()), Strictness::Ansi)?])
+    }),
+    rowwise!("from_unixtime", [zone] (seconds: i64, pattern: Rc<Pattern> = USUAL_PATTERN) -> String {
+        formatted(DateTime::from_timestamp(seconds, 0).ok_or_else(out_of_range)?.with_timezone(&zone).naive_local(), &pattern, zone)
+    }),
+    rowwise!("unix_seconds", (time: Instant) -> i64 { time.timestamp() }),
+    rowwise!("unix_millis", (time: Instant) -> i64 { time.timestamp_millis() }),
+    rowwise!("unix_micros", (time: Instant) -> i64 { time.timestamp_micros() }),
+    rowwise!("unix_date", (date: NaiveDate) -> i32 { date.to_epoch_days() }),
+    rowwise!("date_from_unix_date", (days: i32) -> NaiveDate { NaiveDate::from_epoch_days(days).ok_or_else(out_of_range)? }),
+    scalar("timestamp_seconds", |call| call.site.cast(call.take([super::Wants::Number])?[0].clone(), &types::instant(call.site.zone()))),
+    rowwise!("timestamp_millis", (millis: i64) -> Instant { DateTime::from_timestamp_millis(millis).ok_or_else(out_of_range)? }),
+    rowwise!("timestamp_micros", (micros: i64) -> Instant { DateTime::from_timestamp_micros(micros).ok_or_else(out_of_range)? }),
+    rowwise!("from_utc_timestamp", (time: Wall, zone: Rc<Zone>) -> Wall { zone.wall_at(time) }),
+    rowwise!("to_utc_timestamp", (time: Wall, zone: Rc<Zone>) -> Wall { zone.utc_at(time) }),
+    scalar("convert_timezone", |mut call| {
+        if call.arguments.len() == 2 {
+            call.arguments.insert(0, call.site.zone().name().into());
+        }
+        call.forward("#convert_timezone")
+    }),
+    rowwise!("#convert_timezone", (from: Rc<Zone>, to: Rc<Zone>, time: Wall) -> Wall { to.wall_at(from.utc_at(time)) }),
+];
+
+enum Zone {
+    Named(Tz),
+    Fixed(i32),
+}
+
+impl Compiled for Zone {
+    fn compile(text: &str) -> Result<Self> {
+        base::time::fixed_offset(text).map_or_else(|| parse_zone(text).map(Self::Named), |seconds| Ok(Self::Fixed(seconds)))
+    }
+}
+
+impl Zone {
+    fn wall_at(&self, utc: Wall) -> Wall {
+        match self {
+            Self::Named(zone) => utc + TimeDelta::seconds(zone.offset_from_utc_datetime(&utc).fix().local_minus_utc().into()),
+            Self::Fixed(seconds) => utc + TimeDelta::seconds((*seconds).into()),
+        }
+    }
+
+    fn utc_at(&self, wall: Wall) -> Wall {
+        match self {
+            Self::Named(zone) => wall - TimeDelta::seconds(offset_at_wall(zone, wall).into()),
+            Self::Fixed(seconds) => wall - TimeDelta::seconds((*seconds).into()),
+        }
+    }
+}
+
+fn now(call: &Call) -> Value {
+    ScalarValue::TimestampMicrosecond(Some(call.site.clock.timestamp_micros()), Some(call.site.zone().name().into())).into()
+}
+
+/// Computes on the wall clock, and gives back an instant if the argument at `at` was one.
+fn keeping_kind(call: Call, at: usize, name: &str) -> Result<Value> {
+    let is_instant = matches!(call.arguments.get(at), Some(Value { data_type: DataType::Timestamp(_, Some(_)), .. }));
+    let site = call.site;
+    site.cast(call.forward(name)?, &if is_instant { types::instant(site.zone()) } else { TIMESTAMP })
+}
+
+fn parse(call: Call, to: DataType, strictness: Strictness) -> Result<Value> {
+    let arguments = call.some(1, &[Any, Any])?;
+    let parsed = match &arguments[..] {
+        [text, pattern] if types::is_text(&text.data_type) => {
+            let name = if matches!(to, DataType::Timestamp(_, Some(_))) { "#parse_instant" } else { "#parse_wall" };
+            call.site.call(name, vec![text.clone(), pattern.clone(), (strictness == Strictness::Ansi).into()])?
+        }
+        _ => arguments[0].clone(),
+    };
+    call.site.cast_as(parsed, &to, strictness)
+}
+
+fn read(text: &str, pattern: &Pattern, is_strict: bool) -> Result<Option<Moment>> {
+    match pattern.read(text) {
+        None if is_strict => Err(error!("{} does not fit the date pattern", names::shown(text)).hint("try_to_timestamp gives null for such text")),
+        moment => Ok(moment),
+    }
+}
+
+fn formatted(time: Wall, pattern: &Pattern, zone: Tz) -> String {
+    let mut text = String::new();
+    pattern.format(time, offset_at_wall(&zone, time), &mut text);
+    text
+}
+
+fn extract(call: Call) -> Result<Value> {
+    let [_, time] = call.take([Any, Timestamp])?;
+    let name = match call.constant_text(0)?.to_ascii_lowercase().as_str() {
+        "year" | "y" | "years" | "yr" | "yrs" => "year",
+        "yearofweek" => "#yearofweek",
+        "quarter" | "qtr" => "quarter",
+        "month" | "mon" | "mons" | "months" => "month",
+        "week" | "w" | "weeks" => "weekofyear",
+        "day" | "d" | "days" => "day",
+        "dayofweek" | "dow" => "dayofweek",
+        "dayofweek_iso" | "dow_iso" => "#dayofweek_iso",
+        "doy" => "dayofyear",
+        "hour" | "h" | "hours" | "hr" | "hrs" => "hour",
+        "minute" | "m" | "min" | "mins" | "minutes" => "minute",
+        "second" | "s" | "sec" | "seconds" | "secs" => return call.site.cast(call.site.call("#seconds", vec![time])?, &DataType::Decimal128(8, 6)),
+        other => return Err(Error::unknown("part of a date", other, ["year", "quarter", "month", "week", "day", "dow", "doy", "hour", "minute", "second"])),
+    };
+    call.site.call(name, vec![time])
+}
+
+fn make_date(year: i32, month: i32, day: i32) -> Result<NaiveDate> {
+    NaiveDate::from_ymd_opt(year, month as u32, day as u32).ok_or_else(|| error!("there is no date {year}-{month}-{day}"))
+}
+
+fn add_days(date: NaiveDate, days: i64) -> Result<NaiveDate> {
+    date.checked_add_signed(TimeDelta::days(days)).ok_or_else(out_of_range)
+}
+
+fn add_months(time: Wall, months: i64) -> Result<Wall> {
+    let size = Months::new(months.unsigned_abs().try_into().map_err(|_| out_of_range())?);
+    if months < 0 { time.checked_sub_months(size) } else { time.checked_add_months(size) }.ok_or_else(out_of_range)
+}
+
+fn month_number(time: Wall) -> i64 {
+    i64::from(time.year()) * 12 + i64::from(time.month())
+}
+
+fn start_of_period(date: NaiveDate, unit: &str) -> Option<NaiveDate> {
+    match unit {
+        "year" | "yyyy" | "yy" => date.with_ordinal(1),
+        "quarter" => NaiveDate::from_ymd_opt(date.year(), date.quarter() * 3 - 2, 1),
+        "month" | "mm" | "mon" => date.with_day(1),
+        "week" => date.week(Weekday::Mon).checked_first_day(),
+        _ => None,
+    }
+}
+
+enum Size {
+    Months(i64),
+    Micros(i64),
+}
+
+fn unit_micros(unit: &str) -> Option<i64> {
+    Some(match unit {
+        "week" => 7 * MICROS_PER_DAY,
+        "day" | "dayofyear" => MICROS_PER_DAY,
+        "hour" => 3600 * MICROS_PER_SECOND,
+        "minute" => 60 * MICROS_PER_SECOND,
+        "second" => MICROS_PER_SECOND,
+        "millisecond" => 1000,
+        "microsecond" => 1,
+        _ => return None,
+    })
+}
+
+fn unit_size(unit: &str) -> Result<Size> {
+    Ok(match unit.to_ascii_lowercase().as_str() {
+        "year" => Size::Months(12),
+        "quarter" => Size::Months(3),
+        "month" => Size::Months(1),
+        other if let Some(micros) = unit_micros(other) => Size::Micros(micros),
+        _ => bail!("`{unit}` is not a unit of time, such as day or minute"),
+    })
+}

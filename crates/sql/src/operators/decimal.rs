@@ -1,0 +1,85 @@
+//! Decimal arithmetic, with Spark's precision and scale for each result.
+
+use std::sync::Arc;
+
+use base::{Result, error};
+use data::{format, types};
+use datafusion::arrow::array::{ArrayRef, AsArray, Decimal128Array};
+use datafusion::arrow::datatypes::{DataType, Decimal128Type, i256};
+
+use super::{Arithmetic, division_by_zero};
+use crate::kernel::Batch;
+use crate::value::{Site, Value, decimal, decimal_shape};
+
+/// Spark keeps this many digits after the point when a result would pass 38.
+const LEAST_SCALE: i32 = 6;
+
+impl Site {
+    pub(super) fn decimal_arithmetic(&self, left: Value, operation: Arithmetic, right: Value, common: &DataType) -> Result<Value> {
+        use Arithmetic::*;
+        // An integer literal counts only the digits that it has.
+        let shape = |value: &Value| match value.literal_integer() {
+            Some(integer) => (integer.unsigned_abs().checked_ilog10().unwrap_or(0) as i32 + 1, 0),
+            None => decimal_shape(&value.data_type).or(decimal_shape(common)).unwrap_or((38, 0)),
+        };
+        let ((p1, s1), (p2, s2)) = (shape(&left), shape(&right));
+        let operands = [self.cast(left, &decimal(p1, s1, 0))?, self.cast(right, &decimal(p2, s2, 0))?];
+        let (scale, quotient_scale) = (s1.max(s2), LEAST_SCALE.max(s1 + p2 + 1));
+        let sum_type = decimal((p1 - s1).max(p2 - s2) + scale + 1, scale, LEAST_SCALE);
+        Ok(match operation {
+            Add => self.kernel("decimal_add", operands, sum_type, |batch| compute(batch, Add)),
+            Subtract => self.kernel("decimal_subtract", operands, sum_type, |batch| compute(batch, Subtract)),
+            Multiply => self.kernel("decimal_multiply", operands, decimal(p1 + p2 + 1, s1 + s2, LEAST_SCALE), |batch| compute(batch, Multiply)),
+            Divide => {
+                let result_type = decimal(p1 - s1 + s2 + quotient_scale, quotient_scale, LEAST_SCALE);
+                self.kernel("decimal_divide", operands, result_type, |batch| compute(batch, Divide))
+            }
+            Remainder => {
+                let result_type = decimal((p1 - s1).min(p2 - s2) + scale, scale, LEAST_SCALE);
+                self.kernel("decimal_remainder", operands, result_type, |batch| compute(batch, Remainder))
+            }
+            Quotient => self.cast(self.kernel("decimal_quotient", operands, decimal(38, 0, 0), |batch| compute(batch, Quotient)), &DataType::Int64)?,
+        })
+    }
+}
+
+/// Rounds half away from zero.
+fn divide(dividend: i256, divisor: i256) -> Option<i256> {
+    let (quotient, rest) = (dividend.checked_div(divisor)?, dividend.checked_rem(divisor)?.wrapping_abs());
+    let rounds_up = rest >= divisor.wrapping_abs() - rest;
+    Some(if rounds_up { quotient + dividend.signum() * divisor.signum() } else { quotient })
+}
+
+fn compute(batch: &Batch, operation: Arithmetic) -> Result<ArrayRef> {
+    let [left, right] = [0, 1].map(|at| batch.columns[at].as_primitive::<Decimal128Type>());
+    let (precision, scale) = decimal_shape(batch.result_type).unwrap_or((38, 0));
+    let (s1, s2) = (i32::from(left.scale()), i32::from(right.scale()));
+    let ten_to = |power: i32| i256::from(10).wrapping_pow(power.max(0) as u32);
+    // What each operand is multiplied by first, and what the outcome is then divided by.
+    let (left_factor, right_factor, excess) = match operation {
+        Arithmetic::Multiply => (i256::ONE, i256::ONE, ten_to(s1 + s2 - scale)),
+        Arithmetic::Divide => (ten_to(scale + s2 - s1), ten_to(s1 - s2 - scale), i256::ONE),
+        Arithmetic::Quotient => (ten_to(s2 - s1), ten_to(s1 - s2), i256::ONE),
+        _ => (ten_to(s2 - s1), ten_to(s1 - s2), ten_to(s1.max(s2) - scale)),
+    };
+    let limit = 10u128.pow(precision as u32);
+    let exact = |a: i128, b: i128| {
+        let (a, b) = (i256::from_i128(a).checked_mul(left_factor)?, i256::from_i128(b).checked_mul(right_factor)?);
+        let outcome = match operation {
+            Arithmetic::Add => a.checked_add(b),
+            Arithmetic::Subtract => a.checked_sub(b),
+            Arithmetic::Multiply => a.checked_mul(b),
+            Arithmetic::Divide => divide(a, b),
+            Arithmetic::Remainder => a.checked_rem(b),
+            Arithmetic::Quotient => a.checked_div(b),
+        }?;
+        let outcome = if excess == i256::ONE { outcome } else { divide(outcome, excess)? };
+        outcome.to_i128().filter(|outcome| outcome.unsigned_abs() < limit)
+    };
+    let failure = |row: usize| match right.value(row) {
+        0 => division_by_zero(),
+        _ => error!("overflow of {} from {} and {}", types::name(batch.result_type), format::value(left, row), format::value(right, row)),
+    };
+    let results = left.iter().zip(right).enumerate().map(|(row, (a, b))| a.zip(b).map(|(a, b)| exact(a, b).ok_or_else(|| failure(row))).transpose());
+    Ok(Arc::new(results.collect::<Result<Decimal128Array>>()?.with_data_type(batch.result_type.clone())))
+}

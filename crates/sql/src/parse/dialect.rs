@@ -1,0 +1,193 @@
+//! Spark's grammar, where sqlparser's differs. Each special form becomes a plain function call.
+
+use datafusion::sql::sqlparser::ast::{
+    BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident, UnaryOperator, Value,
+};
+use datafusion::sql::sqlparser::dialect::{Dialect, Precedence};
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::Token;
+
+type Parsed = Result<Expr, ParserError>;
+
+/// Spark's `||` binds as `+` does, and its bit operators come between that and the comparisons.
+const CONCAT_PRECEDENCE: u8 = 30;
+const SIGN_PRECEDENCE: u8 = 45;
+const TIME_UNITS: [&str; 9] = ["year", "month", "week", "day", "hour", "minute", "second", "millisecond", "microsecond"];
+
+#[derive(Debug)]
+pub struct Spark;
+
+macro_rules! supported {
+    ($($feature:ident)+) => { $(fn $feature(&self) -> bool { true })+ };
+}
+
+impl Dialect for Spark {
+    supported! {
+        supports_bang_not_operator supports_bitwise_shift_operators supports_cross_join_constraint supports_cte_without_as
+        supports_filter_during_aggregation supports_group_by_expr supports_group_by_with_modifier supports_lambda_functions
+        supports_nested_comments supports_order_by_all supports_select_item_multi_column_alias
+        supports_select_wildcard_except supports_string_literal_backslash_escape supports_struct_literal
+        supports_table_sample_before_alias supports_values_as_table_factor supports_parens_around_table_factor
+    }
+
+    fn is_delimited_identifier_start(&self, c: char) -> bool {
+        c == '`'
+    }
+
+    fn is_identifier_start(&self, c: char) -> bool {
+        c.is_alphabetic() || c == '_'
+    }
+
+    fn is_identifier_part(&self, c: char) -> bool {
+        c.is_alphanumeric() || c == '_'
+    }
+
+    fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
+        Some(Ok(match parser.peek_token_ref().token {
+            Token::StringConcat => CONCAT_PRECEDENCE,
+            Token::ShiftLeft | Token::ShiftRight => self.prec_value(Precedence::Xor),
+            _ => return None,
+        }))
+    }
+
+    fn parse_infix(&self, parser: &mut Parser, left: &Expr, precedence: u8) -> Option<Parsed> {
+        if parser.consume_token(&Token::DoubleColon) {
+            return Some(type_text(parser, false).map(|to| call(Ident::new("cast"), vec![left.clone(), to])));
+        }
+        parser.parse_keyword(Keyword::DIV).then(|| {
+            let right = Box::new(parser.parse_subexpr(precedence)?);
+            Ok(Expr::BinaryOp { left: Box::new(left.clone()), op: BinaryOperator::MyIntegerDivide, right })
+        })
+    }
+
+    fn parse_prefix(&self, parser: &mut Parser) -> Option<Parsed> {
+        let [first, second, third] = parser.peek_tokens_ref().map(|token| &token.token);
+        let sign = match first {
+            Token::Minus => Some(UnaryOperator::Minus),
+            Token::Tilde => Some(UnaryOperator::BitwiseNot),
+            _ => None,
+        };
+        if let Some(op) = sign {
+            parser.advance_token();
+            return Some(parser.parse_subexpr(SIGN_PRECEDENCE).map(|expr| Expr::UnaryOp { op, expr: Box::new(expr) }));
+        }
+        let Token::Word(word) = first else { return None };
+        let is_query = matches!(third, Token::Word(word) if matches!(word.keyword, Keyword::SELECT | Keyword::WITH)) || *third == Token::LParen;
+        let is_signed = matches!((second, third), (Token::Minus | Token::Plus, Token::Number(..)));
+        let rule: fn(&mut Parser, Ident) -> Parsed = match (word.value.to_ascii_lowercase().as_str(), second) {
+            _ if word.quote_style.is_some() => return None,
+            ("cast" | "try_cast", Token::LParen) => cast,
+            ("extract", Token::LParen) => extract,
+            ("trim", Token::LParen) => trim,
+            ("exists", Token::LParen) if !is_query => |parser, name| parser.parse_function(vec![name].into()),
+            ("date" | "timestamp" | "timestamp_ntz" | "timestamp_ltz", Token::SingleQuotedString(_)) => typed_literal,
+            ("interval", Token::SingleQuotedString(_) | Token::Number(..)) => interval,
+            ("interval", _) if is_signed && time_unit(&parser.peek_nth_token_ref(3).token).is_some() => interval,
+            _ => return None,
+        };
+        Some(parser.parse_identifier().and_then(|name| rule(parser, name)))
+    }
+}
+
+fn text(text: impl Into<String>) -> Expr {
+    Expr::value(Value::SingleQuotedString(text.into()))
+}
+
+fn call(name: Ident, arguments: Vec<Expr>) -> Expr {
+    let args = arguments.into_iter().map(|argument| FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))).collect();
+    Expr::Function(Function {
+        name: vec![name].into(),
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        args: FunctionArguments::List(FunctionArgumentList { duplicate_treatment: None, args, clauses: Vec::new() }),
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group: Vec::new(),
+    })
+}
+
+/// A type as text, for the one reader of types. It runs to the closing bracket, or else is one word and its sizes.
+fn type_text(parser: &mut Parser, is_bracketed: bool) -> Parsed {
+    let mut spelt = parser.parse_identifier()?.value;
+    let mut depth = 0;
+    loop {
+        match parser.peek_token_ref().token {
+            Token::EOF => return Ok(text(spelt)),
+            Token::LParen => depth += 1,
+            Token::RParen if depth > 0 => depth -= 1,
+            Token::RParen => return Ok(text(spelt)),
+            _ if depth == 0 && !is_bracketed => return Ok(text(spelt)),
+            Token::Word(_) if spelt.ends_with(|c: char| c.is_alphanumeric() || c == '`') => spelt.push(' '),
+            _ => {}
+        }
+        spelt += &parser.next_token().to_string();
+    }
+}
+
+fn bracketed(parser: &mut Parser, inside: impl FnOnce(&mut Parser) -> Parsed) -> Parsed {
+    parser.expect_token(&Token::LParen)?;
+    let parsed = inside(parser)?;
+    parser.expect_token(&Token::RParen).map(|_| parsed)
+}
+
+fn cast(parser: &mut Parser, name: Ident) -> Parsed {
+    bracketed(parser, |parser| {
+        let value = parser.parse_expr()?;
+        parser.expect_keyword_is(Keyword::AS)?;
+        Ok(call(name, vec![value, type_text(parser, true)?]))
+    })
+}
+
+fn extract(parser: &mut Parser, name: Ident) -> Parsed {
+    bracketed(parser, |parser| {
+        let part = text(parser.parse_identifier()?.value);
+        parser.expect_keyword_is(Keyword::FROM)?;
+        Ok(call(name, vec![part, parser.parse_expr()?]))
+    })
+}
+
+/// `trim(both 'x' from s)` and its kin. With two arguments, Spark's `trim` takes the characters first.
+fn trim(parser: &mut Parser, name: Ident) -> Parsed {
+    bracketed(parser, |parser| {
+        let value = match parser.parse_one_of_keywords(&[Keyword::BOTH, Keyword::LEADING, Keyword::TRAILING]) {
+            Some(Keyword::LEADING) => "ltrim",
+            Some(Keyword::TRAILING) => "rtrim",
+            _ => "trim",
+        };
+        _ = parser.parse_keyword(Keyword::FROM);
+        let mut arguments = vec![parser.parse_expr()?];
+        if parser.parse_keyword(Keyword::FROM) || parser.consume_token(&Token::Comma) {
+            arguments.push(parser.parse_expr()?);
+        }
+        Ok(call(Ident { value: value.into(), ..name }, arguments))
+    })
+}
+
+fn typed_literal(parser: &mut Parser, name: Ident) -> Parsed {
+    let arguments = vec![text(parser.parse_literal_string()?), text(name.value.to_ascii_lowercase())];
+    Ok(call(Ident { value: "#literal".into(), ..name }, arguments))
+}
+
+fn time_unit(token: &Token) -> Option<&'static str> {
+    let Token::Word(word) = token else { return None };
+    TIME_UNITS.into_iter().find(|unit| word.value.trim_end_matches(['s', 'S']).eq_ignore_ascii_case(unit))
+}
+
+/// `interval 1 day 2 hours`, `interval '1' day` or `interval '1 day'`, as the text of its parts.
+fn interval(parser: &mut Parser, name: Ident) -> Parsed {
+    let mut parts = Vec::new();
+    loop {
+        let sign = usize::from(matches!(parser.peek_token_ref().token, Token::Minus | Token::Plus));
+        let (Token::Number(count, _) | Token::SingleQuotedString(count)) = &parser.peek_nth_token_ref(sign).token else { break };
+        let unit = time_unit(&parser.peek_nth_token_ref(sign + 1).token);
+        if unit.is_none() && !parts.is_empty() {
+            break;
+        }
+        let minus = if parser.peek_token_ref().token == Token::Minus { "-" } else { "" };
+        parts.push(format!("{minus}{count} {}", unit.unwrap_or_default()));
+        (0..sign + 1 + usize::from(unit.is_some())).for_each(|_| parser.advance_token());
+    }
+    Ok(call(Ident { value: "#literal".into(), ..name }, vec![text(parts.join(" ")), text("interval")]))
+}

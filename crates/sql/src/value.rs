@@ -1,0 +1,216 @@
+//! An expression with its type, and Spark's rules for changing types.
+
+use base::time::{Clock, Tz};
+use base::{Result, Span, bail, error, names};
+use data::types::{self, TEXT, TIMESTAMP, is_text};
+use data::{Caster, Strictness};
+use datafusion::arrow::datatypes::{DataType, TimeUnit};
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::{Expr, cast, lit};
+
+use crate::kernel::{Compute, Kernel};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Value {
+    pub expr: Expr,
+    pub data_type: DataType,
+}
+
+/// The run's clock, and the part of the script that errors will point at.
+#[derive(Clone, Copy)]
+pub struct Site {
+    pub clock: Clock,
+    pub span: Option<Span>,
+}
+
+impl Value {
+    pub fn new(expr: Expr, data_type: DataType) -> Self {
+        Self { expr, data_type }
+    }
+
+    pub fn boolean(expr: Expr) -> Self {
+        Self::new(expr, DataType::Boolean)
+    }
+
+    pub fn null() -> Self {
+        ScalarValue::Null.into()
+    }
+
+    pub fn literal(&self) -> Option<&ScalarValue> {
+        self.expr.as_literal()
+    }
+
+    pub fn literal_text(&self) -> Option<&str> {
+        self.literal()?.try_as_str()?
+    }
+
+    pub fn literal_integer(&self) -> Option<i64> {
+        self.literal().filter(|_| self.data_type.is_integer())?.cast_to(&DataType::Int64).ok()?.try_into().ok()
+    }
+
+    pub fn type_name(&self) -> String {
+        types::name(&self.data_type)
+    }
+}
+
+impl<T: Into<ScalarValue>> From<T> for Value {
+    fn from(value: T) -> Self {
+        let scalar = match value.into() {
+            ScalarValue::Utf8(text) => ScalarValue::Utf8View(text),
+            other => other,
+        };
+        Self { data_type: scalar.data_type(), expr: lit(scalar) }
+    }
+}
+
+impl Site {
+    pub fn zone(&self) -> Tz {
+        self.clock.timezone()
+    }
+
+    pub fn kernel(&self, name: &'static str, arguments: impl IntoIterator<Item = Value>, result_type: DataType, compute: Compute) -> Value {
+        let arguments = arguments.into_iter().map(|argument| argument.expr).collect();
+        Value::new(Kernel::call(name, compute, arguments, result_type.clone(), self.zone(), self.span), result_type)
+    }
+
+    pub fn cast(&self, value: Value, to: &DataType) -> Result<Value> {
+        self.cast_as(value, to, Strictness::Ansi)
+    }
+
+    pub fn cast_as(&self, value: Value, to: &DataType, strictness: Strictness) -> Result<Value> {
+        let from = &value.data_type;
+        if from == to {
+            return Ok(value);
+        }
+        if !Caster::allows(from, to) {
+            bail!("cannot cast {} to {}", types::name(from), types::name(to));
+        }
+        // A literal that does not fit fails only if a row reaches it.
+        if let Some(literal) = value.literal()
+            && let Ok(converted) = Caster::new(self.zone(), strictness).cast(&literal.to_array()?, to)
+        {
+            return Ok(Value::new(lit(ScalarValue::try_from_array(&converted, 0)?), to.clone()));
+        }
+        Ok(match strictness {
+            // DataFusion can see through its own cast, and prune files by what is inside.
+            _ if always_fits(from, to) => Value::new(cast(value.expr, to.clone()), to.clone()),
+            Strictness::Try => self.kernel("try_cast", [value], to.clone(), |batch| {
+                Caster::new(batch.zone, Strictness::Try).cast(&batch.columns[0], batch.result_type)
+            }),
+            _ => self.kernel("cast", [value], to.clone(), |batch| {
+                Caster::new(batch.zone, Strictness::Ansi).cast(&batch.columns[0], batch.result_type)
+            }),
+        })
+    }
+
+    /// Casts where Spark does so without being asked.
+    pub fn coerce(&self, value: Value, to: &DataType) -> Result<Value> {
+        let from = &value.data_type;
+        let both = |family: fn(&DataType) -> bool| family(from) && family(to);
+        let is_implicit = from.is_null()
+            || is_text(from)
+            || (is_text(to) && !from.is_nested())
+            || [DataType::is_numeric, DataType::is_nested, types::is_date_or_time, types::is_binary].into_iter().any(both);
+        if from != to && !is_implicit {
+            bail!("expected {}, found {}", types::name(to), types::name(from));
+        }
+        self.cast(value, to)
+    }
+
+    pub fn condition(&self, value: Value) -> Result<Expr> {
+        Ok(self.coerce(value, &DataType::Boolean)?.expr)
+    }
+
+    /// Brings the values to their common type.
+    pub fn unify(&self, values: Vec<Value>) -> Result<(Vec<Value>, DataType)> {
+        let common = common_of(values.iter().map(|value| &value.data_type))?;
+        Ok((values.into_iter().map(|value| self.cast(value, &common)).collect::<Result<_>>()?, common))
+    }
+
+    /// The value in a form in which 0.0 equals -0.0, and every NaN every other.
+    pub fn comparable(&self, value: Value) -> Value {
+        fn has_floats(data_type: &DataType) -> bool {
+            match data_type {
+                DataType::List(element) => has_floats(element.data_type()),
+                DataType::Struct(fields) => fields.iter().any(|field| has_floats(field.data_type())),
+                other => other.is_floating(),
+            }
+        }
+        if !has_floats(&value.data_type) {
+            return value;
+        }
+        let data_type = value.data_type.clone();
+        self.kernel("comparable", [value], data_type, |batch| operators::normalise(&batch.columns[0]))
+    }
+}
+
+fn always_fits(from: &DataType, to: &DataType) -> bool {
+    let widens = from.primitive_width() < to.primitive_width();
+    (is_text(from) && is_text(to))
+        || (from.is_signed_integer() && to.is_signed_integer() && widens)
+        || ((from.is_integer() || from.is_floating()) && *to == DataType::Float64)
+}
+
+/// The precision and scale of the narrowest decimal that holds the type.
+pub fn decimal_shape(data_type: &DataType) -> Option<(i32, i32)> {
+    Some(match data_type {
+        DataType::Decimal128(precision, scale) => ((*precision).into(), (*scale).into()),
+        DataType::Int8 | DataType::UInt8 => (3, 0),
+        DataType::Int16 | DataType::UInt16 => (5, 0),
+        DataType::Int32 | DataType::UInt32 => (10, 0),
+        DataType::Int64 | DataType::UInt64 => (20, 0),
+        _ => return None,
+    })
+}
+
+/// Past 38 digits, those after the point give way, down to `least_scale`.
+pub fn decimal(precision: i32, scale: i32, least_scale: i32) -> DataType {
+    let scale = if precision > 38 { (38 - (precision - scale)).max(scale.min(least_scale)) } else { scale };
+    DataType::Decimal128(precision.clamp(1, 38) as u8, scale as i8)
+}
+
+pub fn common_of<'a>(data_types: impl Iterator<Item = &'a DataType>) -> Result<DataType> {
+    data_types.into_iter().try_fold(DataType::Null, |common, next| {
+        common_type(&common, next).ok_or_else(|| {
+            error!("the types {} and {} do not go together", types::name(&common), types::name(next)).hint("cast one of them")
+        })
+    })
+}
+
+/// The narrowest type that holds both, as in Spark's ANSI mode.
+pub fn common_type(a: &DataType, b: &DataType) -> Option<DataType> {
+    use DataType::*;
+    Some(match (a, b) {
+        (Null, only) | (only, Null) => only.clone(),
+        _ if a == b => a.clone(),
+        _ if is_text(a) && is_text(b) => TEXT,
+        (text, other) | (other, text) if is_text(text) => match other {
+            _ if other.is_integer() => Int64,
+            _ if other.is_numeric() => Float64,
+            _ if other.is_nested() => return None,
+            _ => other.clone(),
+        },
+        _ if a.is_signed_integer() && b.is_signed_integer() => if a.primitive_width() > b.primitive_width() { a } else { b }.clone(),
+        _ if a.is_numeric() && b.is_numeric() => match decimal_shape(a).zip(decimal_shape(b)) {
+            Some(((p1, s1), (p2, s2))) => decimal((p1 - s1).max(p2 - s2) + s1.max(s2), s1.max(s2), 0),
+            None => Float64,
+        },
+        (Timestamp(a, a_zone), Timestamp(b, b_zone)) => Timestamp(*a.max(b), a_zone.clone().or(b_zone.clone())),
+        (Timestamp(_, None), Date32) | (Date32, Timestamp(_, None)) => TIMESTAMP,
+        (Timestamp(_, zone), Date32) | (Date32, Timestamp(_, zone)) => Timestamp(TimeUnit::Microsecond, zone.clone()),
+        (Duration(a), Duration(b)) => Duration(*a.max(b)),
+        _ if types::is_binary(a) && types::is_binary(b) => Binary,
+        (List(a), List(b)) => types::list_of(common_type(a.data_type(), b.data_type())?),
+        (Struct(a), Struct(b)) if a.len() == b.len() => {
+            let fields = a.iter().zip(b).map(|(a, b)| {
+                let common = common_type(a.data_type(), b.data_type()).filter(|_| names::same(a.name(), b.name()))?;
+                Some(types::field(a.name(), common))
+            });
+            Struct(fields.collect::<Option<Vec<_>>>()?.into())
+        }
+        _ => {
+            let ((a_key, a_value), (b_key, b_value)) = types::map_parts(a).zip(types::map_parts(b))?;
+            types::map_of(common_type(a_key, b_key)?, common_type(a_value, b_value)?)
+        }
+    })
+}
