@@ -1,0 +1,14 @@
+//! Tailrace as a library: run scripts in a [`Session`], and add your own [`Extension`].
+//!
+//! `examples/extension.rs` does both.
+
+pub use base::time::Moment;
+pub use base::{Error, Location, Result, Text, bail, choice, error, names, options};
+pub use data::{Activity, Counts};
+pub use datafusion;
+pub use datafusion::arrow;
+pub use datafusion::logical_expr::LogicalPlan;
+pub use engine::{
+    About, Context, Event, Exchange, Extension, Rows, Runner, Script, Session, Settings, StatementReport, Subject,
+    Unchecked, reference_pages,
+};

@@ -1,1 +1,98 @@
-fn main(){}
+//! The `tailrace` command.
+
+mod arguments;
+mod output;
+mod progress;
+mod table;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use arguments::{Arguments, Command, Input, Run};
+use clap::Parser;
+use progress::Progress;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tailrace::{Result, Session, Settings, error};
+use tokio::signal::unix::{SignalKind, signal};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Plans are trees that are walked by recursion, and a long script makes deep ones. Untouched stack costs nothing.
+const STACK_BYTES: usize = 256 << 20;
+
+fn main() -> ExitCode {
+    let command = Arguments::parse().command;
+    // A loaded file is held open, which is what makes it a snapshot.
+    let files = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).ok();
+    let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
+        let outcome = execute(&command);
+        if let Err(error) = &outcome {
+            writeln!(std::io::stderr(), "error: {error}").ok();
+        }
+        // Exiting here spares the time that freeing everything would take.
+        std::process::exit(outcome.is_err().into())
+    });
+    thread.ok().and_then(|thread| thread.join().ok()).unwrap_or(ExitCode::FAILURE)
+}
+
+fn execute(command: &Command) -> Result<()> {
+    let (Command::Run(Run { input, .. }) | Command::Check(input)) = command;
+    let defaults = Settings::default();
+    let settings = Settings {
+        threads: input.threads.map_or(defaults.threads, usize::from),
+        memory_limit: input.memory_limit,
+        now: input.now,
+        ..defaults
+    };
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(settings.threads)
+        .thread_stack_size(STACK_BYTES / 4)
+        .enable_all()
+        .build()?;
+    let mut session = Session::new(&settings)?;
+    input.variables.iter().for_each(|(name, value)| session.set(name, value));
+    let outcome = match command {
+        Command::Run(arguments) => runtime.block_on(run(&mut session, arguments)),
+        Command::Check(input) => runtime.block_on(check(&mut session, input)),
+    };
+    // After a failure, tasks that are still at work must drop their spill files and connections.
+    if outcome.is_err() {
+        drop(session);
+        runtime.shutdown_timeout(std::time::Duration::from_secs(2));
+    } else {
+        std::mem::forget(runtime);
+    }
+    outcome
+}
+
+async fn run(session: &mut Session, arguments: &Run) -> Result<()> {
+    let script = arguments.input.script()?;
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let progress = Progress::watch(session);
+    let outcome = tokio::select! {
+        biased;
+        _ = interrupt.recv() => Err(error!("interrupted; any save in progress was rolled back")),
+        _ = terminate.recv() => Err(error!("terminated; any save in progress was rolled back")),
+        outcome = session.run_with(script, async |rows| output::print(rows, arguments.format, &progress).await) => outcome.map(drop),
+    };
+    progress.clear();
+    let Some(path) = &arguments.report else { return outcome };
+    let report = serde_json::json!({ "error": outcome.as_ref().err().map(|error| error.message()), "statements": session.report() });
+    outcome.and(
+        std::fs::write(path, format!("{report:#}\n"))
+            .map_err(|error| error!("cannot write {}: {error}", path.display())),
+    )
+}
+
+async fn check(session: &mut Session, input: &Input) -> Result<()> {
+    let unchecked = session.check(input.script()?).await?;
+    let mut out = std::io::stdout().lock();
+    for statement in &unchecked {
+        let place = statement.location.as_ref().map(|place| format!("{}:{}: ", place.file, place.line));
+        writeln!(out, "{}not checked: {}", place.unwrap_or_default(), statement.reason).ok();
+    }
+    writeln!(out, "no errors found").ok();
+    Ok(())
+}

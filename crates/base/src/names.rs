@@ -38,6 +38,12 @@ pub fn split(text: &str, separator: char) -> Vec<&str> {
     text.split(separates).map(str::trim).collect()
 }
 
+/// Puts backticks round a name that is not one word.
+pub fn quote(name: &str) -> String {
+    let is_word = !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_');
+    if is_word { name.to_owned() } else { format!("`{}`", name.replace('`', "``")) }
+}
+
 /// Removes the backticks round a name, if it has any.
 pub fn unquote(name: &str) -> String {
     match name.strip_prefix('`').and_then(|name| name.strip_suffix('`')) {

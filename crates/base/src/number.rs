@@ -95,8 +95,20 @@ mod tests {
 
     #[test]
     fn text_sorts_by_the_number_it_spells() {
-        let sorted =
-            ["-1e3", "-3", "-0.5", "0", ".05", "0.5", "9", "120", "12345678901234567891", "12345678901234567892", "", "a"];
+        let sorted = [
+            "-1e3",
+            "-3",
+            "-0.5",
+            "0",
+            ".05",
+            "0.5",
+            "9",
+            "120",
+            "12345678901234567891",
+            "12345678901234567892",
+            "",
+            "a",
+        ];
         for (at, a) in sorted.iter().enumerate() {
             for (other, b) in sorted.iter().enumerate() {
                 assert_eq!(natural_order(a, b), at.cmp(&other), "{a} against {b}");

@@ -35,15 +35,25 @@ impl Secrets {
         Self::show_blots(&self.blot(text))
     }
 
+    /// For text that is the user's own, in which what only looks like a password is not one.
+    pub fn hide_known(&self, text: &str) -> String {
+        Self::show_blots(&self.blot_by(text, &[]))
+    }
+
     pub(crate) fn blot(&self, text: &str) -> String {
-        let spelt = SPELLINGS.iter().flat_map(|spelling| spelling.captures_iter(text));
+        self.blot_by(text, &SPELLINGS)
+    }
+
+    fn blot_by(&self, text: &str, spellings: &[Regex]) -> String {
+        let spelt = spellings.iter().flat_map(|spelling| spelling.captures_iter(text));
         let spelt = spelt.filter_map(|captures| captures.iter().skip(1).flatten().next());
         // A lone variable is no secret, and an error may be about its name.
         let is_variable = |value: &str| value.starts_with("${") && value.find('}') == Some(value.len() - 1);
         let spelt = spelt.filter(|found| !is_variable(found.as_str())).map(|found| found.range());
         // Masking inside words would garble the message, and so give a short password away.
         let stands_alone = |range: &std::ops::Range<usize>| {
-            !text[..range.start].ends_with(char::is_alphanumeric) && !text[range.end..].starts_with(char::is_alphanumeric)
+            !text[..range.start].ends_with(char::is_alphanumeric)
+                && !text[range.end..].starts_with(char::is_alphanumeric)
         };
         let known = self.0.iter().flat_map(|secret| text.match_indices(secret));
         let known = known.map(|(at, secret)| at..at + secret.len()).filter(stands_alone);

@@ -39,6 +39,13 @@ impl Sources {
         Ok(Text::at(text, start))
     }
 
+    /// The script's name, and the line.
+    pub fn line_of(&self, span: Span) -> Option<(String, usize)> {
+        let script = self.scripts.iter().rfind(|script| script.start <= span.start)?;
+        let before = script.text.bytes().take((span.start - script.start) as usize);
+        Some((script.name.clone(), before.filter(|byte| *byte == b'\n').count() + 1))
+    }
+
     pub fn locate(&self, span: Span, secrets: &Secrets) -> Option<Location> {
         const MOST_CHARS: usize = 120;
         let script = self.scripts.iter().rfind(|script| script.start <= span.start)?;

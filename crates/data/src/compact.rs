@@ -13,11 +13,16 @@ use crate::types;
 pub fn compact(array: &ArrayRef) -> Result<ArrayRef> {
     let trim = |offsets: &OffsetBuffer<i32>, values: &dyn Array| {
         let (first, last) = (offsets[0] as usize, offsets[offsets.len() - 1] as usize);
-        Ok::<_, base::Error>((OffsetBuffer::from_lengths(offsets.lengths()), compact(&values.slice(first, last - first))?))
+        Ok::<_, base::Error>((
+            OffsetBuffer::from_lengths(offsets.lengths()),
+            compact(&values.slice(first, last - first))?,
+        ))
     };
     let nulls = array.nulls().cloned();
     Ok(match array.data_type() {
-        DataType::Utf8View if !array.as_string_view().data_buffers().is_empty() => Arc::new(array.as_string_view().gc()),
+        DataType::Utf8View if !array.as_string_view().data_buffers().is_empty() => {
+            Arc::new(array.as_string_view().gc())
+        }
         DataType::BinaryView => Arc::new(array.as_binary_view().gc()),
         DataType::Struct(fields) => {
             let columns = array.as_struct().columns().iter().map(compact).collect::<Result<_>>()?;

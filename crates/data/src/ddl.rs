@@ -8,8 +8,22 @@ use crate::types::{self, TEXT, TIMESTAMP};
 
 const MOST_NESTING: usize = 64;
 const NAMES: [&str; 16] = [
-    "string", "boolean", "tinyint", "smallint", "int", "bigint", "float", "double", "decimal", "date", "timestamp",
-    "timestamp_ltz", "binary", "array", "map", "struct",
+    "string",
+    "boolean",
+    "tinyint",
+    "smallint",
+    "int",
+    "bigint",
+    "float",
+    "double",
+    "decimal",
+    "date",
+    "timestamp",
+    "timestamp_ltz",
+    "binary",
+    "array",
+    "map",
+    "struct",
 ];
 
 /// `zone` is that of any `timestamp_ltz`.
@@ -35,8 +49,11 @@ struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     fn expected(&self, what: &str) -> Error {
-        error!("expected {what} before {}", if self.rest.is_empty() { "the end".into() } else { names::shown(self.rest) })
-            .hint("write a schema as in \"id int, tags array<string>\"")
+        error!(
+            "expected {what} before {}",
+            if self.rest.is_empty() { "the end".into() } else { names::shown(self.rest) }
+        )
+        .hint("write a schema as in \"id int, tags array<string>\"")
     }
 
     fn end(&self) -> Result<()> {

@@ -10,6 +10,8 @@ mod spelling;
 mod spill;
 mod spool;
 pub mod tasks;
+mod text_builder;
+pub mod tree;
 pub mod types;
 
 pub use activity::{Activity, Counts};
@@ -20,6 +22,7 @@ pub use ddl::{parse_schema, parse_type};
 pub use spelling::{Spelling, Spellings};
 pub use spill::{SpillFile, Spilled, memory_limit};
 pub use spool::{Spool, Stored};
+pub use text_builder::TextBuilder;
 
 /// Carries an error through DataFusion; converting it back gives the same error.
 pub fn external(error: impl Into<base::Error>) -> datafusion::error::DataFusionError {

@@ -5,15 +5,15 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use base::Result;
 use base::time::Clock;
-use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use datafusion::arrow::compute::concat_batches;
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use futures::TryStreamExt;
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::catalog::TableProvider;
 use datafusion::common::Column;
-use datafusion::datasource::provider_as_source;
+use datafusion::datasource::{MemTable, provider_as_source};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Projection};
+use futures::TryStreamExt;
 
 /// The column in which a source gives its rows' input order. Scans share work among threads, so nothing else tells it.
 pub const POSITION: &str = "#position";
@@ -38,7 +38,10 @@ pub fn project(input: LogicalPlan, expressions: impl IntoIterator<Item = Expr>) 
 
 /// All columns of a source, its position among them.
 pub fn scan_all(source: Arc<dyn TableProvider>) -> Result<LogicalPlan> {
-    let scan = LogicalPlanBuilder::scan("source", provider_as_source(source), None)?.build()?;
+    unqualified(LogicalPlanBuilder::scan("source", provider_as_source(source), None)?.build()?)
+}
+
+fn unqualified(scan: LogicalPlan) -> Result<LogicalPlan> {
     let unqualified = scan.schema().columns().into_iter().map(|column| Expr::Column(column.clone()).alias(column.name));
     project(scan, unqualified)
 }
@@ -52,6 +55,22 @@ pub fn hide_position(plan: LogicalPlan) -> Result<LogicalPlan> {
 /// A source as the table that a script sees.
 pub fn scan(source: Arc<dyn TableProvider>) -> Result<LogicalPlan> {
     hide_position(scan_all(source)?)
+}
+
+/// A few rows as a table that keeps their order.
+pub fn of_rows(columns: Vec<(&str, ArrayRef)>) -> Result<LogicalPlan> {
+    let rows = columns.first().map_or(1, |(_, column)| column.len());
+    let positions: ArrayRef = Arc::new(Int64Array::from_iter_values(0..rows as i64));
+    let batch = RecordBatch::try_from_iter_with_nullable(
+        columns.into_iter().chain([(POSITION, positions)]).map(|(name, column)| (name, column, true)),
+    )?;
+    scan(Arc::new(MemTable::try_new(batch.schema(), vec![vec![batch]])?))
+}
+
+/// A source whose positions are those of chance, and so give its rows no order.
+pub fn scan_unordered(source: Arc<dyn TableProvider>) -> Result<LogicalPlan> {
+    let visible = (0..source.schema().fields().len() - 1).collect();
+    unqualified(LogicalPlanBuilder::scan("source", provider_as_source(source), Some(visible))?.build()?)
 }
 
 /// Runs plans. Whatever needs rows asks this, and does not know where the work is done.

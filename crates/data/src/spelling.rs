@@ -70,10 +70,22 @@ impl Spelling {
     /// What a value spells if it is meant as a number, however it is padded.
     pub fn of_number(text: &str) -> Self {
         let Some(number) = Number::parse(text.as_bytes()) else { return Self::Text };
-        if let Ok(integer) = text.trim().parse::<i64>() {
+        if number.fraction.is_empty()
+            && let Ok(integer) = text.trim().parse::<i64>()
+        {
             let bits = if i32::try_from(integer).is_ok() { 32 } else { 64 };
             let whole_digits = u64::from(integer.unsigned_abs().checked_ilog10().unwrap_or(0)) + 1;
-            return Self::Number(Numbers { whole_digits, scale: 0, bits, fit_doubles: integer.unsigned_abs() <= 1 << 53 });
+            return Self::Number(Numbers {
+                whole_digits,
+                scale: 0,
+                bits,
+                fit_doubles: integer.unsigned_abs() <= 1 << 53,
+            });
+        }
+        let written = number.whole.len() + number.fraction.len();
+        if number.exponent.is_none() && written <= DOUBLE_DIGITS {
+            let (whole_digits, scale) = (number.whole.len() as u64, number.fraction.len() as u64);
+            return Self::Number(Numbers { whole_digits, scale, bits: 128, fit_doubles: true });
         }
         let (whole_digits, scale) = number.digits();
         let is_integer = number.fraction.is_empty() && number.exponent.is_none();
@@ -81,7 +93,8 @@ impl Spelling {
         // Programs print doubles with up to 17 digits; those are doubles still.
         let is_printed_double = || {
             text.trim().parse::<f64>().is_ok_and(|double| {
-                let same = |printed: &str| Number::parse(printed.as_bytes()).is_some_and(|n| n.compare(&number).is_eq());
+                let same =
+                    |printed: &str| Number::parse(printed.as_bytes()).is_some_and(|n| n.compare(&number).is_eq());
                 double.is_finite() && (same(ryu::Buffer::new().format(double)) || same(&format!("{double:.16e}")))
             })
         };

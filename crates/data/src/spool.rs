@@ -10,12 +10,13 @@ use datafusion::catalog::{Session, TableProvider};
 use datafusion::datasource::TableType;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::Expr;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use datafusion::physical_plan::{ExecutionPlan, project_schema};
+use futures::TryStreamExt;
 
-use crate::{SpillFile, Spilled, external, memory_limit, plan, types};
+use crate::{Activity, SpillFile, Spilled, compact_batch, external, memory_limit, plan, types};
 
 /// Rows that are worth a thread of their own.
 const ROWS_PER_PARTITION: usize = 32 << 10;
@@ -65,6 +66,15 @@ impl Spool {
         Ok(Stored::Disk(self.file.get_or_init(SpillFile::new).clone()?.write(&batch)?))
     }
 
+    /// Keeps all of a stream.
+    pub async fn fill(&self, mut stream: SendableRecordBatchStream) -> Result<Vec<Stored>> {
+        let mut batches = Vec::new();
+        while let Some(batch) = stream.try_next().await? {
+            batches.extend((batch.num_rows() > 0).then(|| self.store(compact_batch(&batch)?)).transpose()?);
+        }
+        Ok(batches)
+    }
+
     /// Takes a batch back, to store a changed one in its place.
     pub fn remove(&self, stored: Stored) -> Result<RecordBatch> {
         if let Stored::Memory(batch) = &stored {
@@ -82,11 +92,6 @@ impl Spool {
         };
         let batches = batches.into_iter().map(number).collect();
         Arc::new(SpoolTable { schema: plan::with_position(schema), batches, rows, _spool: self })
-    }
-
-    /// A few rows as a table that keeps their order.
-    pub fn plan_of(context: &Arc<TaskContext>, batch: RecordBatch) -> Result<LogicalPlan> {
-        plan::scan(Self::new(context).into_table(&batch.schema(), vec![Stored::Memory(batch)]))
     }
 }
 
@@ -140,11 +145,13 @@ impl PartitionStream for SpoolPartition {
         &self.schema
     }
 
-    fn execute(&self, _context: Arc<TaskContext>) -> SendableRecordBatchStream {
+    fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
         let Self { schema, columns, batches } = self.clone();
         let project = move |(first, stored): (usize, Stored)| {
             let batch = stored.read()?;
-            let positions = || Arc::new(Int64Array::from_iter_values((first as i64..).take(batch.num_rows()))) as ArrayRef;
+            Activity::of(&context).counts().rows_read += batch.num_rows() as u64;
+            let positions =
+                || Arc::new(Int64Array::from_iter_values((first as i64..).take(batch.num_rows()))) as ArrayRef;
             let columns = columns.iter().map(|&at| batch.columns().get(at).cloned().unwrap_or_else(positions));
             types::batch(&schema, columns.collect(), batch.num_rows())
         };

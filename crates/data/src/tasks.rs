@@ -5,7 +5,9 @@ use datafusion::common::runtime::SpawnedTask;
 use futures::{Stream, StreamExt};
 
 /// Starts `work` on the runtime's threads. Dropping the result cancels it.
-pub fn spawn<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> impl Future<Output = Result<T>> {
+pub fn spawn<T: Send + 'static>(
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> impl Future<Output = Result<T>> {
     let task = SpawnedTask::spawn(work);
     async { task.join_unwind().await? }
 }

@@ -91,7 +91,10 @@ pub fn name(data_type: &DataType) -> String {
         Duration(_) | Interval(_) => "interval".into(),
         List(element) | LargeList(element) => format!("array<{}>", name(element.data_type())),
         Struct(fields) => {
-            let fields: Vec<_> = fields.iter().map(|field| format!("{}:{}", field.name(), name(field.data_type()))).collect();
+            let fields: Vec<_> = fields
+                .iter()
+                .map(|field| format!("{}:{}", names::quote(field.name()), name(field.data_type())))
+                .collect();
             format!("struct<{}>", fields.join(","))
         }
         _ if is_text(data_type) => "string".into(),
@@ -119,7 +122,9 @@ pub fn find<'a>(fields: &'a Fields, kind: &str, name: &Name) -> Result<(usize, &
 
 pub fn refuse_repeats<'a>(columns: impl IntoIterator<Item = &'a FieldRef>) -> Result<()> {
     match names::repeated(columns.into_iter().map(|field| field.name().as_str())) {
-        Some(name) => Err(error!("the result would have two columns named `{name}`").hint("rename one of them with `as`")),
+        Some(name) => {
+            Err(error!("the result would have two columns named `{name}`").hint("rename one of them with `as`"))
+        }
         None => Ok(()),
     }
 }

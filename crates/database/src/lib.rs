@@ -1,0 +1,21 @@
+//! Tables in SQLite, MySQL, MariaDB and PostgreSQL.
+//!
+//! The databases share one way to read ([`read`]) and one procedure to save ([`save`]). Each supplies only a
+//! [`dialect::Dialect`], for its types and its SQL, and a [`dialect::Connection`], for its catalog and its bulk paths.
+
+mod config;
+mod dialect;
+mod mysql;
+mod pool;
+mod postgres;
+mod read;
+mod save;
+mod sqlite;
+mod table;
+mod text_rows;
+
+pub use config::{Config, ConnectOptions};
+pub use pool::Database;
+pub use read::{DatabaseTable, LoadOptions};
+pub use save::{SaveOptions, Saved};
+pub use table::TableName;

@@ -1,0 +1,27 @@
+//! Runs scripts.
+//!
+//! Follow `save append t as jdbc.`shop.golden`;` from text to result. [`Session::run`] first surveys the whole
+//! script ([`survey`]), so that a syntax or option error anywhere stops it before anything has happened. It then
+//! takes the statements one by one ([`statements`]). Most only build a logical plan and give it a name. A `save`
+//! hands its plan to a sink, which asks the [`Runner`] for the rows; just before that, database tables that
+//! later statements still need are frozen ([`snapshots`]).
+//!
+//! Not goals: a catalog that outlives the session, and transactions across several saves.
+
+mod catalog;
+mod extension;
+mod extensions;
+mod reference;
+mod runner;
+mod session;
+mod snapshots;
+mod statements;
+mod survey;
+
+pub use data::plan::Runner;
+pub use extension::{About, Context, Extension, Subject};
+pub use files::{CsvLines, JsonLines, TextFormat};
+pub use operators::Exchange;
+pub use reference::reference_pages;
+pub use runner::Settings;
+pub use session::{Event, Rows, Script, Session, StatementReport, Unchecked};

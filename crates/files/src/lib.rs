@@ -1,0 +1,74 @@
+//! Reading and writing files.
+//!
+//! A format is one folder and one line in [`FORMATS`]. [`read`] finds a path's files and holds them as they were;
+//! [`write`] encodes on all threads, stages the result beside its target, and publishes it whole.
+
+mod csv;
+mod json;
+mod options;
+mod parquet;
+mod read;
+mod text;
+mod write;
+mod xml;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use base::Result;
+use base::options::{OptionSpec, Options};
+pub use csv::CsvLines;
+use data::plan::Runner;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::logical_expr::LogicalPlan;
+pub use json::JsonLines;
+pub use read::{Input, list};
+use write::Encoder;
+pub use write::{Save, Saved, TextFormat, save};
+
+pub const FORMATS: &[&dyn Format] = &[&csv::Csv, &json::Json, &parquet::Parquet, &xml::Xml, &text::Lines];
+
+#[async_trait]
+pub trait Format: Sync {
+    fn name(&self) -> &'static str;
+
+    fn summary(&self) -> &'static str;
+
+    /// The endings of its files' names, the usual one first.
+    fn extensions(&self) -> &'static [&'static str];
+
+    /// A script may give the same options to `load` and to `save`; each uses those that concern it.
+    fn options(&self) -> Vec<&'static [OptionSpec]>;
+
+    /// Checks the options' values.
+    fn check(&self, options: &Options) -> Result<()>;
+
+    async fn load(&self, load: Load<'_>) -> Result<LogicalPlan>;
+
+    fn encoder(&self, schema: &SchemaRef, options: &Options) -> Result<Arc<dyn Encoder>>;
+}
+
+pub struct Load<'a> {
+    /// In input order; never empty.
+    pub inputs: Vec<Arc<Input>>,
+    pub options: &'a Options,
+    pub runner: &'a dyn Runner,
+    /// Nothing may be written, not even bad records.
+    pub is_check: bool,
+}
+
+/// Checks the options of a `load`.
+pub fn check_load(format: &dyn Format, options: &Options) -> Result<()> {
+    options.refuse_unknown(&format.options())?;
+    format.check(options)
+}
+
+/// Checks the options of a `save`.
+pub fn check_save(format: &dyn Format, options: &Options) -> Result<()> {
+    use base::options::Declared;
+    options.refuse_unknown(&[format.options(), vec![options::FolderOptions::SPECS]].concat())?;
+    options::FolderOptions::read(options)?;
+    format.check(options)
+}
+
+pub use options::FolderOptions;

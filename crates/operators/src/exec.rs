@@ -33,10 +33,16 @@ pub struct OperatorExec {
 }
 
 impl OperatorExec {
-    pub fn new(operator: Operator, input: Arc<dyn ExecutionPlan>, exchange: Exchange, span: Option<Span>) -> Result<Self> {
+    pub fn new(
+        operator: Operator,
+        input: Arc<dyn ExecutionPlan>,
+        exchange: Exchange,
+        span: Option<Span>,
+    ) -> Result<Self> {
         let schema = Arc::new(Schema::new(operator.output(input.schema().fields())?));
         let is_keyed = operator.keys().is_some();
-        let partitions = if is_keyed && exchange == Exchange::Within { 1 } else { input.output_partitioning().partition_count() };
+        let partitions =
+            if is_keyed && exchange == Exchange::Within { 1 } else { input.output_partitioning().partition_count() };
         let properties = PlanProperties::new(
             EquivalenceProperties::new(schema),
             Partitioning::UnknownPartitioning(partitions),
@@ -55,7 +61,9 @@ impl OperatorExec {
             Operator::Overlap(overlap) => Arc::new(overlap.bind(input.fields(), output, activity)?),
             Operator::Explode(explode) => {
                 let (explode, most_rows) = (explode.clone(), context.session_config().batch_size());
-                let pieces = move |batch| std::future::ready(explode.apply(batch, &output, most_rows).map(futures::stream::iter));
+                let pieces = move |batch| {
+                    std::future::ready(explode.apply(batch, &output, most_rows).map(futures::stream::iter))
+                };
                 return Ok(self.input.execute(partition, context)?.err_into().and_then(pieces).try_flatten().boxed());
             }
         };
@@ -96,7 +104,8 @@ impl ExecutionPlan for OperatorExec {
         let columns = keys.iter().filter_map(|key| schema.column_with_name(key));
         let columns = columns.filter(|(_, field)| !field.data_type().is_floating() && !field.data_type().is_nested());
         let columns: Vec<_> = columns.map(|(at, field)| Arc::new(Column::new(field.name(), at)) as _).collect();
-        let distribution = if columns.is_empty() { Distribution::SinglePartition } else { Distribution::KeyPartitioned(columns) };
+        let distribution =
+            if columns.is_empty() { Distribution::SinglePartition } else { Distribution::KeyPartitioned(columns) };
         InputDistributionRequirements::new(vec![distribution])
     }
 
@@ -111,13 +120,25 @@ impl ExecutionPlan for OperatorExec {
         Ok(TreeNodeRecursion::Continue)
     }
 
-    fn with_new_children(self: Arc<Self>, mut children: Vec<Arc<dyn ExecutionPlan>>) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
-        Ok(Arc::new(Self::new(self.operator.clone(), children.swap_remove(0), self.exchange, self.span).map_err(external)?))
+    fn with_new_children(
+        self: Arc<Self>,
+        mut children: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
+        Ok(Arc::new(
+            Self::new(self.operator.clone(), children.swap_remove(0), self.exchange, self.span).map_err(external)?,
+        ))
     }
 
-    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> datafusion::error::Result<SendableRecordBatchStream> {
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> datafusion::error::Result<SendableRecordBatchStream> {
         let span = self.span;
         let batches = self.batches(partition, context).at(span).map_err(external)?;
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches.map_err(move |error| external(error.at(span))))))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema(),
+            batches.map_err(move |error| external(error.at(span))),
+        )))
     }
 }

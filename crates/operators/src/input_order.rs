@@ -7,7 +7,9 @@ use base::Result;
 use data::plan::{self, POSITION, column};
 use datafusion::arrow::compute::SortOptions;
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::{Expr, ExprSchemable, Filter, Limit, LogicalPlan, LogicalPlanBuilder, Sort, SortExpr, Window, lit};
+use datafusion::logical_expr::{
+    Expr, ExprSchemable, Filter, Limit, LogicalPlan, LogicalPlanBuilder, Sort, SortExpr, Window, lit,
+};
 
 use crate::node::{Operator, OperatorNode};
 use crate::order::ASCENDING;
@@ -25,9 +27,10 @@ pub fn hidden_name() -> String {
     format!("#hidden{}", COUNT.fetch_add(1, Ordering::Relaxed))
 }
 
-/// The plan sorted into input order, if it has one.
-pub fn in_input_order(plan: &LogicalPlan) -> Result<Option<LogicalPlan>> {
-    let ordered = Ordered::of(plan)?;
+/// The plan sorted by the `leading` columns and then into input order; nothing if there is neither.
+pub fn in_input_order(plan: &LogicalPlan, leading: &[String]) -> Result<Option<LogicalPlan>> {
+    let mut ordered = Ordered::of(plan)?;
+    ordered.keys.splice(..0, leading.iter().map(|name| (name.clone(), ASCENDING)));
     if ordered.keys.is_empty() {
         return Ok(None);
     }
@@ -39,7 +42,9 @@ impl Ordered {
     pub fn of(plan: &LogicalPlan) -> Result<Self> {
         let unordered = || Self { plan: plan.clone(), keys: Vec::new(), is_total: false };
         let ordered = match plan {
-            LogicalPlan::Projection(projection) if projection.input.schema().has_column_with_unqualified_name(POSITION) => {
+            LogicalPlan::Projection(projection)
+                if projection.input.schema().has_column_with_unqualified_name(POSITION) =>
+            {
                 let name = hidden_name();
                 let expressions = projection.expr.iter().cloned().chain([column(POSITION).alias(&name)]);
                 let plan = plan::project((*projection.input).clone(), expressions)?;
@@ -57,7 +62,10 @@ impl Ordered {
             LogicalPlan::Repartition(repartition) => Self::of(&repartition.input)?,
             LogicalPlan::Limit(limit) => {
                 let input = Self::of(&limit.input)?;
-                Self { plan: LogicalPlan::Limit(Limit { input: Arc::new(input.sorted(None)), ..limit.clone() }), ..input }
+                Self {
+                    plan: LogicalPlan::Limit(Limit { input: Arc::new(input.sorted(None)), ..limit.clone() }),
+                    ..input
+                }
             }
             LogicalPlan::Sort(sort) => Self::of_sort(sort)?,
             LogicalPlan::Union(union) => Self::of_union(plan, &union.inputs)?,
@@ -79,7 +87,8 @@ impl Ordered {
     }
 
     fn sorted(&self, fetch: Option<usize>) -> LogicalPlan {
-        let expr = self.keys.iter().map(|(name, order)| SortExpr::new(column(name), !order.descending, order.nulls_first));
+        let expr =
+            self.keys.iter().map(|(name, order)| SortExpr::new(column(name), !order.descending, order.nulls_first));
         LogicalPlan::Sort(Sort { expr: expr.collect(), input: Arc::new(self.plan.clone()), fetch })
     }
 
@@ -90,7 +99,8 @@ impl Ordered {
         let ranks = named.iter().map(|(name, key)| key.expr.clone().alias(name));
         let expressions = plan::columns(&input.plan).chain(ranks);
         let keys = named.iter().map(|(name, key)| (name.clone(), SortOptions::new(!key.asc, key.nulls_first)));
-        let ordered = Self { plan: plan::project(input.plan, expressions)?, keys: keys.chain(input.keys).collect(), ..input };
+        let ordered =
+            Self { plan: plan::project(input.plan, expressions)?, keys: keys.chain(input.keys).collect(), ..input };
         Ok(if sort.fetch.is_some() { Self { plan: ordered.sorted(sort.fetch), ..ordered } } else { ordered })
     }
 
@@ -105,7 +115,9 @@ impl Ordered {
             expressions.push(lit(number as i32).alias(&branch_key));
             for other in &ordered {
                 for (name, _) in &other.keys {
-                    let null = || Ok::<_, base::Error>(lit(ScalarValue::try_from(column(name).get_type(other.plan.schema())?)?));
+                    let null = || {
+                        Ok::<_, base::Error>(lit(ScalarValue::try_from(column(name).get_type(other.plan.schema())?)?))
+                    };
                     expressions.push(if std::ptr::eq(own, other) { column(name) } else { null()?.alias(name) });
                 }
             }

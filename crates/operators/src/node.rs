@@ -66,7 +66,9 @@ impl Operator {
 
     pub fn keys(&self) -> Option<&[String]> {
         match self {
-            Self::Distinct(Distinct { keys, .. }) | Self::Merge(Merge { keys, .. }) | Self::Overlap(Overlap { keys, .. }) => Some(keys),
+            Self::Distinct(Distinct { keys, .. })
+            | Self::Merge(Merge { keys, .. })
+            | Self::Overlap(Overlap { keys, .. }) => Some(keys),
             Self::Explode(_) => None,
         }
     }

@@ -42,7 +42,8 @@ impl RowOrder {
             self.0.push(sql_order(column, ASCENDING)?);
         }
         // 0.0 and -0.0 are equal values that print differently.
-        for column in columns.iter().filter(|column| column.data_type().is_floating() || column.data_type().is_nested()) {
+        for column in columns.iter().filter(|column| column.data_type().is_floating() || column.data_type().is_nested())
+        {
             self.0.push(make_comparator(column, column, ASCENDING)?);
         }
         Ok(self)

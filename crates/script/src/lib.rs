@@ -15,4 +15,4 @@ mod variables;
 
 pub use reader::{Pass, Reader, Step};
 pub use statement::{Arguments, Call, Place, SetKind, SetOptions, Statement};
-pub use variables::Variables;
+pub use variables::{TIME_ZONE, Variables};

@@ -12,7 +12,8 @@ use crate::statement::{Argument, Call, Place, SetOptions, Statement};
 
 const KEYWORDS: [&str; 8] = ["load", "select", "save", "connect", "run", "register", "set", "include"];
 
-static TRAILING_NAME: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"(?i)\bas(\s+\w+|\s*`(?:[^`]|``)+`)\s*$").ok());
+static TRAILING_NAME: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r"(?i)\bas(\s+\w+|\s*`(?:[^`]|``)+`)\s*$").ok());
 
 pub fn statement(text: &Text) -> Result<Statement> {
     if is_query(text) {
@@ -70,7 +71,10 @@ fn keyword_statement(lexer: &mut Lexer) -> Result<Statement> {
         "register" => {
             let extension = place(lexer)?;
             let name = alias(lexer, "a name")?;
-            Statement::Register { extension: Place { options: options(lexer)?.or(&extension.options), ..extension }, name }
+            Statement::Register {
+                extension: Place { options: options(lexer)?.or(&extension.options), ..extension },
+                name,
+            }
         }
         "set" => {
             let (name, value) = pair(lexer, "a variable's name")?;

@@ -71,7 +71,14 @@ enum Branch {
 impl Reader {
     /// `folder` is where the script's `include` paths start. No variable hides one of the `built_in_macros`.
     pub fn new(script: &Text, folder: &Path, pass: Pass, built_in_macros: Vec<&'static str>) -> Result<Self> {
-        let mut reader = Self { pass, built_in_macros, frames: Vec::new(), pending: Vec::new(), statements_read: 0, has_blind_spot: false };
+        let mut reader = Self {
+            pass,
+            built_in_macros,
+            frames: Vec::new(),
+            pending: Vec::new(),
+            statements_read: 0,
+            has_blind_spot: false,
+        };
         reader.enter(script, folder.to_owned())?;
         Ok(reader)
     }
@@ -186,8 +193,10 @@ impl Reader {
                     (Some(value), SetKind::Conf) => variables.set(&name.text, value.clone()),
                     _ => variables.set_computed(&name.text),
                 }
-                let filled = filled.map(|value| if kind == SetKind::Sql { value.to_sql(Quoting::SPARK_SQL) } else { value });
-                self.pending.extend(filled.map(|value| Step::Statement(Statement::Set { name, value, kind }, text.clone())));
+                let filled =
+                    filled.map(|value| if kind == SetKind::Sql { value.to_sql(Quoting::SPARK_SQL) } else { value });
+                self.pending
+                    .extend(filled.map(|value| Step::Statement(Statement::Set { name, value, kind }, text.clone())));
             }
         }
         Ok(())

@@ -4,18 +4,20 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use base::options::Options;
-use base::time::Clock;
+use base::time::{Clock, Moment, Tz, machine_zone, parse_zone};
 use base::{At, Error, Result, Text, bail, error, names};
 
 use crate::dates;
 use crate::statement::Call;
 
+pub const TIME_ZONE: &str = "spark.sql.session.timeZone";
 const MOST_NESTING: usize = 16;
 
 #[derive(Clone)]
 pub struct Variables {
     by_name: BTreeMap<String, Arc<Variable>>,
-    pub clock: Clock,
+    now: Moment,
+    machine_zone: Tz,
 }
 
 struct Variable {
@@ -33,9 +35,23 @@ enum Value {
     Computed,
 }
 
+impl Default for Variables {
+    fn default() -> Self {
+        Self { by_name: BTreeMap::new(), now: Moment::now(), machine_zone: machine_zone() }
+    }
+}
+
 impl Variables {
-    pub fn new(clock: Clock) -> Self {
-        Self { by_name: BTreeMap::new(), clock }
+    /// Fixes the time for a run.
+    pub fn set_time(&mut self, now: Moment) {
+        self.now = now;
+    }
+
+    /// The run's time, in the zone that the script has set or else the machine's.
+    pub fn clock(&self) -> Result<Clock> {
+        let named = if self.is_set(TIME_ZONE) { self.get(TIME_ZONE)? } else { None };
+        let zone = named.map_or(Ok(self.machine_zone), |name| parse_zone(&name).at(name.span()))?;
+        Ok(self.now.instant(&zone))
     }
 
     /// Sets a value in which nothing is filled in.
@@ -128,7 +144,7 @@ impl Variables {
         if let Some(name) = name.strip_prefix("env.") {
             return std::env::var(name).map_err(|_| error!("the environment variable `{name}` is not set"));
         }
-        dates::value(name, &self.clock).unwrap_or_else(|| {
+        dates::value(name, &self.clock()?).unwrap_or_else(|| {
             Err(Error::unknown("variable", name, self.names().chain(dates::DAYS.iter().map(|(name, _)| *name))))
         })
     }

@@ -10,7 +10,9 @@ use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::expr::ScalarFunction;
-use datafusion::logical_expr::{ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility};
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+};
 
 /// One batch of a function's arguments, already of the types that it asked for.
 pub struct Batch<'a> {
@@ -34,8 +36,19 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    pub fn call(name: &'static str, compute: Compute, arguments: Vec<Expr>, result_type: DataType, zone: Tz, span: Option<Span>) -> Expr {
-        let kernel = Self { name, result_type, zone, compute, span, signature: Signature::any(arguments.len(), Volatility::Immutable) };
+    pub fn call(
+        name: &'static str,
+        compute: Compute,
+        arguments: Vec<Expr>,
+        result_type: DataType,
+        zone: Tz,
+        span: Option<Span>,
+    ) -> Expr {
+        let signature = match arguments.len() {
+            0 => Signature::nullary(Volatility::Immutable),
+            count => Signature::any(count, Volatility::Immutable),
+        };
+        let kernel = Self { name, result_type, zone, compute, span, signature };
         Expr::ScalarFunction(ScalarFunction::new_udf(Arc::new(ScalarUDF::new_from_impl(kernel)), arguments))
     }
 
@@ -77,11 +90,16 @@ impl ScalarUDFImpl for Kernel {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> datafusion::error::Result<ColumnarValue> {
-        let is_constant = call.number_rows > 0 && call.args.iter().all(|argument| matches!(argument, ColumnarValue::Scalar(_)));
+        let is_constant =
+            call.number_rows > 0 && call.args.iter().all(|argument| matches!(argument, ColumnarValue::Scalar(_)));
         let rows = if is_constant { 1 } else { call.number_rows };
         let columns = call.args.iter().map(|argument| argument.to_array(rows)).collect::<Result<Vec<_>, _>>()?;
         let batch = Batch { columns: &columns, rows, result_type: &self.result_type, zone: self.zone };
         let result = (self.compute)(&batch).map_err(|error| external(error.at(self.span)))?;
-        Ok(if is_constant { ColumnarValue::Scalar(ScalarValue::try_from_array(&result, 0)?) } else { ColumnarValue::Array(result) })
+        Ok(if is_constant {
+            ColumnarValue::Scalar(ScalarValue::try_from_array(&result, 0)?)
+        } else {
+            ColumnarValue::Array(result)
+        })
     }
 }

@@ -27,7 +27,9 @@ pub fn short_circuit(plan: LogicalPlan) -> Result<LogicalPlan> {
 }
 
 fn may_fail(expression: &Expr) -> bool {
-    let is_ours = |part: &Expr| Ok(matches!(part, Expr::ScalarFunction(call) if call.func.inner().downcast_ref::<Kernel>().is_some()));
+    let is_ours = |part: &Expr| {
+        Ok(matches!(part, Expr::ScalarFunction(call) if call.func.inner().downcast_ref::<Kernel>().is_some()))
+    };
     expression.exists(is_ours).unwrap_or(true)
 }
 
@@ -35,14 +37,18 @@ fn may_fail(expression: &Expr) -> bool {
 /// where a scan can prune by it.
 fn safe_first(predicate: Expr) -> Expr {
     let (risky, safe): (Vec<_>, Vec<_>) = split_conjunction_owned(predicate).into_iter().partition(may_fail);
-    let only_if = |then: Expr, condition: Expr| Expr::Case(Case::new(None, vec![(Box::new(condition), Box::new(then))], Some(Box::new(lit(false)))));
+    let only_if = |then: Expr, condition: Expr| {
+        Expr::Case(Case::new(None, vec![(Box::new(condition), Box::new(then))], Some(Box::new(lit(false)))))
+    };
     let chain = conjunction(safe.clone()).into_iter().chain(risky).rev().reduce(only_if);
     conjunction(safe.into_iter().chain(chain)).unwrap_or(lit(true))
 }
 
 fn guard(expression: Expr) -> Transformed<Expr> {
     match expression {
-        Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::And | Operator::Or), right }) if may_fail(&right) && !matches!(*right, Expr::Case(_)) => {
+        Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::And | Operator::Or), right })
+            if may_fail(&right) && !matches!(*right, Expr::Case(_)) =>
+        {
             let decisive = op == Operator::Or;
             let if_unknown = binary_expr(lit(ScalarValue::Boolean(None)), op, (*right).clone());
             let branches = vec![(Box::new(lit(decisive)), Box::new(lit(decisive))), (Box::new(lit(!decisive)), right)];

@@ -68,7 +68,13 @@ impl Site {
         self.clock.timezone()
     }
 
-    pub fn kernel(&self, name: &'static str, arguments: impl IntoIterator<Item = Value>, result_type: DataType, compute: Compute) -> Value {
+    pub fn kernel(
+        &self,
+        name: &'static str,
+        arguments: impl IntoIterator<Item = Value>,
+        result_type: DataType,
+        compute: Compute,
+    ) -> Value {
         let arguments = arguments.into_iter().map(|argument| argument.expr).collect();
         Value::new(Kernel::call(name, compute, arguments, result_type.clone(), self.zone(), self.span), result_type)
     }
@@ -110,7 +116,9 @@ impl Site {
         let is_implicit = from.is_null()
             || is_text(from)
             || (is_text(to) && !from.is_nested())
-            || [DataType::is_numeric, DataType::is_nested, types::is_date_or_time, types::is_binary].into_iter().any(both);
+            || [DataType::is_numeric, DataType::is_nested, types::is_date_or_time, types::is_binary]
+                .into_iter()
+                .any(both);
         if from != to && !is_implicit {
             bail!("expected {}, found {}", types::name(to), types::name(from));
         }
@@ -172,7 +180,8 @@ pub fn decimal(precision: i32, scale: i32, least_scale: i32) -> DataType {
 pub fn common_of<'a>(data_types: impl Iterator<Item = &'a DataType>) -> Result<DataType> {
     data_types.into_iter().try_fold(DataType::Null, |common, next| {
         common_type(&common, next).ok_or_else(|| {
-            error!("the types {} and {} do not go together", types::name(&common), types::name(next)).hint("cast one of them")
+            error!("the types {} and {} do not go together", types::name(&common), types::name(next))
+                .hint("cast one of them")
         })
     })
 }
@@ -190,7 +199,9 @@ pub fn common_type(a: &DataType, b: &DataType) -> Option<DataType> {
             _ if other.is_nested() => return None,
             _ => other.clone(),
         },
-        _ if a.is_signed_integer() && b.is_signed_integer() => if a.primitive_width() > b.primitive_width() { a } else { b }.clone(),
+        _ if a.is_signed_integer() && b.is_signed_integer() => {
+            if a.primitive_width() > b.primitive_width() { a } else { b }.clone()
+        }
         _ if a.is_numeric() && b.is_numeric() => match decimal_shape(a).zip(decimal_shape(b)) {
             Some(((p1, s1), (p2, s2))) => decimal((p1 - s1).max(p2 - s2) + s1.max(s2), s1.max(s2), 0),
             None => Float64,

@@ -22,6 +22,10 @@ pub struct Moment {
 }
 
 impl Moment {
+    pub fn now() -> Self {
+        Self { wall: Utc::now().naive_utc(), offset: Some(0), has_time: true }
+    }
+
     /// Reads year-first spellings, padded or not: `2024-01-05`, `2024/1/5 9:03`, `2024-01-05T09:03:00.25+08:00`.
     pub fn parse(text: &str) -> Option<Self> {
         let mut scan = Scan(text.trim_ascii().as_bytes());
@@ -74,7 +78,8 @@ impl Value for Moment {
 }
 
 pub fn not_a_time(text: &str) -> Error {
-    error!("{} is not a date or a time", names::shown(text)).hint("times are spelt year first, as in 2024-01-31 09:30:00")
+    error!("{} is not a date or a time", names::shown(text))
+        .hint("times are spelt year first, as in 2024-01-31 09:30:00")
 }
 
 /// The offset in force at a wall-clock time. A repeated or skipped hour takes the offset from before the change.
@@ -134,11 +139,6 @@ pub fn parse_duration(text: &str) -> Result<i64> {
 
 /// The moment at which a run started, in the session's zone.
 pub type Clock = DateTime<Tz>;
-
-/// The clock of a run that starts now, or at `moment` if one is given.
-pub fn clock(moment: Option<Moment>, zone: Tz) -> Clock {
-    moment.map_or_else(|| Utc::now().with_timezone(&zone), |moment| moment.instant(&zone))
-}
 
 /// The zone that `TZ` names, else the system's, else UTC.
 pub fn machine_zone() -> Tz {

@@ -58,7 +58,8 @@ impl Caster {
             _ if from == to || is_text(to) => true,
             (List(from), List(to)) | (Map(from, _), Map(to, _)) => Self::allows(from.data_type(), to.data_type()),
             (Struct(from), Struct(to)) => {
-                from.len() == to.len() && from.iter().zip(to).all(|(from, to)| Self::allows(from.data_type(), to.data_type()))
+                from.len() == to.len()
+                    && from.iter().zip(to).all(|(from, to)| Self::allows(from.data_type(), to.data_type()))
             }
             _ if is_text(from) => !to.is_nested(),
             (Timestamp(..), number) | (number, Timestamp(..)) if number.is_numeric() => true,
@@ -81,9 +82,8 @@ impl Caster {
     pub fn failure(array: &dyn Array, row: usize, to: &DataType) -> Error {
         let (value, name) = (format::value(array, row), types::name(to));
         match is_text(array.data_type()) {
-            true if is_date_or_time(to) => {
-                error!("{} is not a {name}", names::shown(&value)).hint("times are spelt year first, as in 2024-01-31 09:30:00")
-            }
+            true if is_date_or_time(to) => error!("{} is not a {name}", names::shown(&value))
+                .hint("times are spelt year first, as in 2024-01-31 09:30:00"),
             true => error!("{} is not a valid {name}", names::shown(&value)),
             false => error!("{value} does not fit the type {name} (overflow or lost digits)"),
         }
@@ -110,8 +110,14 @@ impl Caster {
             }
             (Struct(_), Struct(fields)) => {
                 let parts = array.as_struct().columns().iter().zip(fields);
-                let columns = parts.map(|(column, field)| self.cast(column, field.data_type())).collect::<Result<_>>()?;
-                Arc::new(StructArray::try_new_with_length(fields.clone(), columns, array.nulls().cloned(), array.len())?)
+                let columns =
+                    parts.map(|(column, field)| self.cast(column, field.data_type())).collect::<Result<_>>()?;
+                Arc::new(StructArray::try_new_with_length(
+                    fields.clone(),
+                    columns,
+                    array.nulls().cloned(),
+                    array.len(),
+                )?)
             }
             _ if (is_text(from) || is_binary(from)) && (is_text(to) || is_binary(to)) => cast(array, to)?,
             _ if is_text(from) => self.parse(&types::views(array)?, to)?,
@@ -136,7 +142,8 @@ impl Caster {
         let rounding = Self { strictness: Strictness::Ansi, ..self.clone() };
         Ok(match (from, to) {
             // A double stands for the shortest decimal that gives it back, not for its binary value.
-            (Float32 | Float64, Decimal128(..) | Decimal256(..)) | (Decimal128(..) | Decimal256(..), Float32 | Float64) => {
+            (Float32 | Float64, Decimal128(..) | Decimal256(..))
+            | (Decimal128(..) | Decimal256(..), Float32 | Float64) => {
                 rounding.parse(to_text(array, Style::Display)?.as_string_view(), to)?
             }
             (Decimal128(..), Boolean) => cast(&cast(array, &Float64)?, to)?,
@@ -144,11 +151,16 @@ impl Caster {
             (Time32(_) | Time64(_), Duration(unit)) => retype(&cast(array, &Time64(*unit))?, to)?,
             (Duration(_), Time32(_) | Time64(_)) => {
                 let micros = ticks(&cast(array, &Duration(TimeUnit::Microsecond))?)?;
-                let of_day: Int64Array = micros.unary_opt(|micros| (0..MICROS_PER_DAY).contains(&micros).then_some(micros));
+                let of_day: Int64Array =
+                    micros.unary_opt(|micros| (0..MICROS_PER_DAY).contains(&micros).then_some(micros));
                 cast(&retype(&of_day, &Time64(TimeUnit::Microsecond))?, to)?
             }
             (Timestamp(..) | Duration(_), _) if to.is_numeric() => {
-                let span = if matches!(from, Duration(_)) { Duration(TimeUnit::Microsecond) } else { types::instant(self.zone) };
+                let span = if matches!(from, Duration(_)) {
+                    Duration(TimeUnit::Microsecond)
+                } else {
+                    types::instant(self.zone)
+                };
                 let micros = ticks(&self.convert(array, &span)?)?;
                 let seconds: ArrayRef = match to.is_integer() {
                     true => Arc::new(micros.unary::<_, Int64Type>(|micros| micros.div_euclid(MICROS_PER_SECOND))),
@@ -163,7 +175,8 @@ impl Caster {
             }
             (Date32 | Date64, Timestamp(..)) => {
                 let days = cast(array, &Date32)?;
-                let micros: Int64Array = days.as_primitive::<Date32Type>().unary_opt(|days| i64::from(days).checked_mul(MICROS_PER_DAY));
+                let micros: Int64Array =
+                    days.as_primitive::<Date32Type>().unary_opt(|days| i64::from(days).checked_mul(MICROS_PER_DAY));
                 self.convert(&retype(&micros, &types::TIMESTAMP)?, to)?
             }
             (Timestamp(..), Date32) => {

@@ -48,6 +48,7 @@ impl Caster {
                 });
                 if *to == types::TIMESTAMP { micros } else { self.attempt(&micros, to)? }
             }
+            DataType::Duration(TimeUnit::Microsecond) => each::<DurationMicrosecondType>(text, to, clock_duration),
             _ => cast(text, to)?,
         })
     }
@@ -63,7 +64,11 @@ impl Caster {
     }
 }
 
-fn each<T: ArrowPrimitiveType>(text: &StringViewArray, to: &DataType, parse: impl Fn(&str) -> Option<T::Native>) -> ArrayRef {
+fn each<T: ArrowPrimitiveType>(
+    text: &StringViewArray,
+    to: &DataType,
+    parse: impl Fn(&str) -> Option<T::Native>,
+) -> ArrayRef {
     let values: PrimitiveArray<T> = text.iter().map(|text| parse(text?.trim_ascii())).collect();
     Arc::new(values.with_data_type(to.clone()))
 }
@@ -80,4 +85,16 @@ fn float<F: FromStr + Copy + Into<f64>>(text: &str, is_exact: bool) -> Option<F>
     let value: F = text.parse().ok().or_else(suffixed)?;
     let overflowed = value.into().is_infinite() && text.ends_with(|c: char| c.is_ascii_digit());
     (!is_exact || !overflowed).then_some(value)
+}
+
+/// Microseconds in `[-]hours:minutes[:seconds]`, where the hours may be more than a day's.
+fn clock_duration(text: &str) -> Option<i64> {
+    let mut parts = text.trim_start_matches('-').splitn(3, ':');
+    let (hours, minutes) =
+        (parts.next()?.parse::<u32>().ok()?, parts.next()?.parse::<u32>().ok().filter(|minutes| *minutes < 60)?);
+    let (micros @ 0..60_000_000, true) = Number::parse(parts.next().unwrap_or("0").as_bytes())?.scaled(6)? else {
+        return None;
+    };
+    let size = (i64::from(hours) * 60 + i64::from(minutes)).checked_mul(60_000_000)? + micros as i64;
+    Some(if text.starts_with('-') { -size } else { size })
 }

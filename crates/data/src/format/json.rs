@@ -26,7 +26,8 @@ pub fn json_writer<'a>(array: &'a dyn Array, notation: &Notation) -> Result<Writ
             let members = members.collect::<Result<Vec<_>>>()?;
             let keeps_nulls = notation.style != Style::Spark;
             Box::new(move |row, out| {
-                let is_kept = |value: &Writer| keeps_nulls || value.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
+                let is_kept =
+                    |value: &Writer| keeps_nulls || value.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
                 enclose(b"{}", b",", members.iter().filter(|(_, value)| is_kept(value)), out, |(key, value), out| {
                     out.extend_from_slice(key);
                     value.write_or_null(row, out);

@@ -35,8 +35,12 @@ pub fn writer<'a>(array: &'a dyn Array, notation: &Notation) -> Result<Write<'a>
             let values = values()?;
             Box::new(move |row, out| out.extend_from_slice(itoa::Buffer::new().format(values[row]).as_bytes()))
         }
-        DataType::Float32 => Box::new(move |row, out| float(array.as_primitive::<Float32Type>().value(row), style, out)),
-        DataType::Float64 => Box::new(move |row, out| float(array.as_primitive::<Float64Type>().value(row), style, out)),
+        DataType::Float32 => {
+            Box::new(move |row, out| float(array.as_primitive::<Float32Type>().value(row), style, out))
+        }
+        DataType::Float64 => {
+            Box::new(move |row, out| float(array.as_primitive::<Float64Type>().value(row), style, out))
+        }
         DataType::Date32 => {
             let (days, pattern) = (values()?, notation.spellings.date.clone());
             Box::new(move |row, out| match (DateTime::from_timestamp(days[row] * 86_400, 0), &pattern) {
@@ -61,9 +65,12 @@ pub fn writer<'a>(array: &'a dyn Array, notation: &Notation) -> Result<Write<'a>
             let (ticks, per_second) = (values()?, types::ticks_per_second(*unit) as u64);
             Box::new(move |row, out| {
                 let (sign, size) = (if ticks[row] < 0 { "-" } else { "" }, ticks[row].unsigned_abs());
-                let (hours, minutes, seconds) = (size / per_second / 3600, size / per_second / 60 % 60, size / per_second % 60);
+                let (hours, minutes, seconds) =
+                    (size / per_second / 3600, size / per_second / 60 % 60, size / per_second % 60);
                 _ = match style {
-                    Style::Spark => write!(out, "INTERVAL '{sign}{} {:02}:{minutes:02}:{seconds:02}", hours / 24, hours % 24),
+                    Style::Spark => {
+                        write!(out, "INTERVAL '{sign}{} {:02}:{minutes:02}:{seconds:02}", hours / 24, hours % 24)
+                    }
                     _ => write!(out, "{sign}{hours:02}:{minutes:02}:{seconds:02}"),
                 };
                 fraction((size % per_second * (1_000_000_000 / per_second)) as u32, out);

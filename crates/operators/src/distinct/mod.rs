@@ -37,8 +37,10 @@ impl Value for OrderBy {
             let (name, descending) = match words[..] {
                 [name] => (name, false),
                 [name, direction] if is(direction, "asc") || is(direction, "desc") => (name, is(direction, "desc")),
-                _ => return Err(error!("expected a column and perhaps `asc` or `desc`, found {}", names::shown(key))
-                    .hint("put a name with spaces in backticks, and compute anything else in a `select` first")),
+                _ => {
+                    return Err(error!("expected a column and perhaps `asc` or `desc`, found {}", names::shown(key))
+                        .hint("put a name with spaces in backticks, and compute anything else in a `select` first"));
+                }
             };
             Ok((Name { text: names::unquote(name), span: text.span() }, descending))
         };
@@ -59,7 +61,11 @@ pub fn plan(input: LogicalPlan, options: &DistinctOptions, span: Option<Span>) -
     let fields = input.schema().fields();
     let resolve = |name: &Name| Ok(types::find(fields, "column", name)?.1.name().clone());
     let all: Vec<String> = fields.iter().map(|field| field.name().clone()).collect();
-    let keys = if options.columns.is_empty() { all.clone() } else { options.columns.iter().map(resolve).collect::<Result<_>>()? };
+    let keys = if options.columns.is_empty() {
+        all.clone()
+    } else {
+        options.columns.iter().map(resolve).collect::<Result<_>>()?
+    };
     let order_by = options.order_by.0.iter().map(|(name, descending)| Ok((resolve(name)?, *descending)));
     let order_by = order_by.collect::<Result<_>>()?;
     let ordered = Ordered::of(&input)?;

@@ -70,7 +70,8 @@ pub fn plan(
     let (mut steps, paths) = steps(input.schema().fields(), options)?;
     if !options.positions.is_empty() && options.positions.len() != steps.len() {
         let arrays: Vec<_> = steps.iter().map(|step| step.paths[0].join(".")).collect();
-        return Err(error!("`positionCol` needs one name for each of these arrays: {}", arrays.join(", ")).at(options.positions[0].span));
+        return Err(error!("`positionCol` needs one name for each of these arrays: {}", arrays.join(", "))
+            .at(options.positions[0].span));
     }
     steps.iter_mut().zip(&options.positions).for_each(|(step, name)| step.positions.push(name.text.clone()));
     let mut elements = Vec::new();
@@ -85,16 +86,27 @@ pub fn plan(
     let mut added = Vec::new();
     if fields.trim() == "*" {
         for (path, lifted) in &elements {
-            leaves(path.join("_"), column(lifted), input.schema().field_with_unqualified_name(lifted)?.data_type(), &mut added);
+            leaves(
+                path.join("_"),
+                column(lifted),
+                input.schema().field_with_unqualified_name(lifted)?.data_type(),
+                &mut added,
+            );
         }
     } else {
-        let element = |(path, lifted): &(Vec<String>, String)| Element { name: path[path.len() - 1].clone(), value: column(lifted) };
+        let element = |(path, lifted): &(Vec<String>, String)| Element {
+            name: path[path.len() - 1].clone(),
+            value: column(lifted),
+        };
         added = select(fields, &input, &elements.iter().map(element).collect::<Vec<_>>())?;
     }
-    let kept = input.schema().columns().into_iter().filter(|kept| elements.iter().all(|(_, lifted)| *lifted != kept.name));
+    let kept =
+        input.schema().columns().into_iter().filter(|kept| elements.iter().all(|(_, lifted)| *lifted != kept.name));
     let all: Vec<_> = kept.map(|kept| (kept.name.clone(), Expr::Column(kept))).chain(added).collect();
     if let Some(name) = names::repeated(all.iter().map(|(name, _)| name.as_str())) {
-        return Err(error!("`fields` would add a second column named `{name}`").hint("rename it with `as`").at(fields.span()));
+        return Err(error!("`fields` would add a second column named `{name}`")
+            .hint("rename it with `as`")
+            .at(fields.span()));
     }
     plan::project(input, all.into_iter().map(|(name, value)| value.alias(name)))
 }
@@ -102,7 +114,12 @@ pub fn plan(
 fn leaves(name: String, value: Expr, data_type: &DataType, found: &mut Vec<(String, Expr)>) {
     let DataType::Struct(fields) = data_type else { return found.push((name, value)) };
     for field in fields {
-        leaves(format!("{name}_{}", field.name()), get_field(value.clone(), field.name().as_str()), field.data_type(), found);
+        leaves(
+            format!("{name}_{}", field.name()),
+            get_field(value.clone(), field.name().as_str()),
+            field.data_type(),
+            found,
+        );
     }
 }
 
@@ -121,7 +138,8 @@ fn steps(columns: &Fields, options: &ExplodeOptions) -> Result<(Vec<Explode>, Ve
                 data_type = element.data_type().clone();
             }
             let DataType::Struct(fields) = &data_type else {
-                let refusal = error!("`{}` is {}, and has no field `{}`", path.join("."), types::name(&data_type), name.text);
+                let refusal =
+                    error!("`{}` is {}, and has no field `{}`", path.join("."), types::name(&data_type), name.text);
                 return Err(refusal.at(name.span));
             };
             let field = types::find(fields, if path.is_empty() { "column" } else { "field" }, name)?.1.clone();

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use base::{Result, bail};
 use data::types;
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, Int32Array, RecordBatch, StructArray, UInt32Array, new_empty_array};
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, Int32Array, RecordBatch, StructArray, UInt32Array, new_empty_array,
+};
 use datafusion::arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use datafusion::arrow::compute::take;
 use datafusion::arrow::datatypes::{DataType, FieldRef, Fields, SchemaRef};
@@ -49,22 +51,33 @@ impl Arrays {
     #[inline]
     fn range(&self, row: usize) -> Range<u32> {
         let start = self.offsets[row] as u32;
-        start..if self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) { start } else { self.offsets[row + 1] as u32 }
+        start..if self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
+            start
+        } else {
+            self.offsets[row + 1] as u32
+        }
     }
 
     /// The element at each position of each row, or null where the array is shorter.
     fn pick(&self, rows: &[u32], positions: &[u32]) -> Result<ArrayRef> {
-        let places: Vec<u32> = rows.iter().zip(positions).map(|(&row, position)| self.offsets[row as usize] as u32 + position).collect();
+        let places: Vec<u32> =
+            rows.iter().zip(positions).map(|(&row, position)| self.offsets[row as usize] as u32 + position).collect();
         let exists = BooleanBuffer::collect_bool(rows.len(), |at| places[at] < self.range(rows[at] as usize).end);
         let nulls = Some(NullBuffer::new(exists)).filter(|nulls| nulls.null_count() > 0);
         Ok(match (places.first(), places.last()) {
             (Some(&first), Some(&last)) if nulls.is_none() && (last - first) as usize + 1 == places.len() => {
                 self.elements.slice(first as usize, places.len())
             }
-            _ if self.elements.is_empty() => datafusion::arrow::array::new_null_array(self.elements.data_type(), rows.len()),
+            _ if self.elements.is_empty() => {
+                datafusion::arrow::array::new_null_array(self.elements.data_type(), rows.len())
+            }
             _ => {
                 let last = self.elements.len() as u32 - 1;
-                take(&self.elements, &UInt32Array::new(places.iter().map(|place| last.min(*place)).collect(), nulls), None)?
+                take(
+                    &self.elements,
+                    &UInt32Array::new(places.iter().map(|place| last.min(*place)).collect(), nulls),
+                    None,
+                )?
             }
         })
     }
@@ -72,22 +85,34 @@ impl Arrays {
 
 impl Explode {
     pub(crate) fn output(&self, input: &Fields) -> Result<Vec<FieldRef>> {
-        let empty = StructArray::try_new_with_length(input.clone(), input.iter().map(|field| new_empty_array(field.data_type())).collect(), None, 0)?;
+        let empty = StructArray::try_new_with_length(
+            input.clone(),
+            input.iter().map(|field| new_empty_array(field.data_type())).collect(),
+            None,
+            0,
+        )?;
         let batch = RecordBatch::from(empty);
         let arrays = self.paths.iter().map(|path| Arrays::at(path, &batch)).collect::<Result<Vec<_>>>()?;
-        let output: Vec<_> = self.piece(&batch, &arrays, Vec::new(), Vec::new())?.into_iter().map(|(field, _)| field).collect();
+        let output: Vec<_> =
+            self.piece(&batch, &arrays, Vec::new(), Vec::new())?.into_iter().map(|(field, _)| field).collect();
         types::refuse_repeats(&output)?;
         Ok(output)
     }
 
-    pub(crate) fn apply(&self, batch: RecordBatch, output: &SchemaRef, most_rows: usize) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
+    pub(crate) fn apply(
+        &self,
+        batch: RecordBatch,
+        output: &SchemaRef,
+        most_rows: usize,
+    ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
         let arrays = self.paths.iter().map(|path| Arrays::at(path, &batch)).collect::<Result<Vec<_>>>()?;
         let (explode, output) = (self.clone(), output.clone());
         let (mut row, mut position) = (0, 0);
         Ok(std::iter::from_fn(move || {
             let (mut rows, mut positions) = (Vec::with_capacity(most_rows), Vec::with_capacity(most_rows));
             while row < batch.num_rows() && rows.len() < most_rows {
-                let count = arrays.iter().map(|arrays| arrays.range(row).len()).fold(explode.keep_empty.into(), usize::max);
+                let count =
+                    arrays.iter().map(|arrays| arrays.range(row).len()).fold(explode.keep_empty.into(), usize::max);
                 let end = count.min(position + most_rows - rows.len());
                 positions.extend(position as u32..end as u32);
                 rows.resize(positions.len(), row as u32);
@@ -102,18 +127,30 @@ impl Explode {
     }
 
     /// The output's columns for the given positions of the given rows.
-    fn piece(&self, batch: &RecordBatch, arrays: &[Arrays], rows: Vec<u32>, positions: Vec<u32>) -> Result<Vec<(FieldRef, ArrayRef)>> {
+    fn piece(
+        &self,
+        batch: &RecordBatch,
+        arrays: &[Arrays],
+        rows: Vec<u32>,
+        positions: Vec<u32>,
+    ) -> Result<Vec<(FieldRef, ArrayRef)>> {
         let elements = arrays.iter().map(|arrays| arrays.pick(&rows, &positions)).collect::<Result<Vec<_>>>()?;
         let mut added = Vec::new();
         if !self.positions.is_empty() {
             let has_elements = |at: usize| arrays.iter().any(|arrays| !arrays.range(rows[at] as usize).is_empty());
             let nulls = NullBuffer::new(BooleanBuffer::collect_bool(rows.len(), has_elements));
-            let column: ArrayRef = Arc::new(Int32Array::new(positions.iter().map(|&at| at as i32).collect(), Some(nulls)));
+            let column: ArrayRef =
+                Arc::new(Int32Array::new(positions.iter().map(|&at| at as i32).collect(), Some(nulls)));
             added.extend(self.positions.iter().map(|name| (types::field(name, DataType::Int32), column.clone())));
         }
         added.extend(self.lifted.iter().zip(&elements).map(|(name, element)| named(name, element.clone())));
-        let in_place = self.paths.iter().zip(elements).map(|(path, element)| (&path[..], self.lifted.is_empty().then_some(element)));
-        let mut columns = repeat(batch.schema_ref().fields(), batch.columns(), &rows.into(), &in_place.collect::<Vec<_>>())?;
+        let in_place = self
+            .paths
+            .iter()
+            .zip(elements)
+            .map(|(path, element)| (&path[..], self.lifted.is_empty().then_some(element)));
+        let mut columns =
+            repeat(batch.schema_ref().fields(), batch.columns(), &rows.into(), &in_place.collect::<Vec<_>>())?;
         columns.extend(added);
         Ok(columns)
     }
@@ -124,7 +161,12 @@ fn named(name: &str, column: ArrayRef) -> (FieldRef, ArrayRef) {
 }
 
 /// Takes `rows` of the columns. At the end of each changed path, its replacement stands instead, or nothing.
-fn repeat(fields: &Fields, columns: &[ArrayRef], rows: &UInt32Array, changes: &[(&[String], Option<ArrayRef>)]) -> Result<Vec<(FieldRef, ArrayRef)>> {
+fn repeat(
+    fields: &Fields,
+    columns: &[ArrayRef],
+    rows: &UInt32Array,
+    changes: &[(&[String], Option<ArrayRef>)],
+) -> Result<Vec<(FieldRef, ArrayRef)>> {
     let mut repeated = Vec::new();
     for (field, column) in fields.iter().zip(columns) {
         let inside = changes.iter().filter(|(path, _)| path[0] == *field.name());
@@ -134,10 +176,17 @@ fn repeat(fields: &Fields, columns: &[ArrayRef], rows: &UInt32Array, changes: &[
             [([], replacement)] => repeated.extend(replacement.clone().map(|element| named(field.name(), element))),
             _ => {
                 let parent = column.as_struct();
-                let (fields, children): (Vec<_>, Vec<_>) = repeat(parent.fields(), parent.columns(), rows, &inside)?.into_iter().unzip();
-                let is_valid = |nulls: &NullBuffer| BooleanBuffer::collect_bool(rows.len(), |at| nulls.is_valid(rows.value(at) as usize));
+                let (fields, children): (Vec<_>, Vec<_>) =
+                    repeat(parent.fields(), parent.columns(), rows, &inside)?.into_iter().unzip();
+                let is_valid = |nulls: &NullBuffer| {
+                    BooleanBuffer::collect_bool(rows.len(), |at| nulls.is_valid(rows.value(at) as usize))
+                };
                 if !fields.is_empty() {
-                    let parent = StructArray::try_new(fields.into(), children, parent.nulls().map(|nulls| is_valid(nulls).into()))?;
+                    let parent = StructArray::try_new(
+                        fields.into(),
+                        children,
+                        parent.nulls().map(|nulls| is_valid(nulls).into()),
+                    )?;
                     repeated.push(named(field.name(), Arc::new(parent)));
                 }
             }

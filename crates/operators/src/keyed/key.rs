@@ -29,12 +29,16 @@ enum Values {
 /// Gives all zeros one form, and all NaNs, at any depth.
 pub fn normalise(array: &ArrayRef) -> Result<ArrayRef> {
     Ok(match array.data_type() {
-        DataType::Float32 => {
-            Arc::new(array.as_primitive::<Float32Type>().unary::<_, Float32Type>(|x| if x.is_nan() { f32::NAN } else { x + 0.0 }))
-        }
-        DataType::Float64 => {
-            Arc::new(array.as_primitive::<Float64Type>().unary::<_, Float64Type>(|x| if x.is_nan() { f64::NAN } else { x + 0.0 }))
-        }
+        DataType::Float32 => Arc::new(
+            array
+                .as_primitive::<Float32Type>()
+                .unary::<_, Float32Type>(|x| if x.is_nan() { f32::NAN } else { x + 0.0 }),
+        ),
+        DataType::Float64 => Arc::new(
+            array
+                .as_primitive::<Float64Type>()
+                .unary::<_, Float64Type>(|x| if x.is_nan() { f64::NAN } else { x + 0.0 }),
+        ),
         nested if nested.is_nested() => {
             let data = array.to_data();
             let children = data.child_data().iter().map(|child| Ok(normalise(&make_array(child.clone()))?.into_data()));
@@ -73,7 +77,9 @@ impl KeyColumn {
         let array = normalise(array)?;
         let values = match array.data_type() {
             data_type if types::is_text(data_type) => Values::Bytes(types::views(&array)?.to_binary_view()),
-            DataType::Boolean | DataType::Int8 | DataType::Int16 => Values::Narrow(bits(&cast(&array, &DataType::Int32)?)),
+            DataType::Boolean | DataType::Int8 | DataType::Int16 => {
+                Values::Narrow(bits(&cast(&array, &DataType::Int32)?))
+            }
             data_type if data_type.primitive_width() == Some(4) => Values::Narrow(bits(&array)),
             data_type if data_type.primitive_width() == Some(8) => Values::Wide(bits(&array)),
             data_type => {
@@ -126,7 +132,9 @@ impl KeyColumn {
         let mut pairs = others.iter().map(|&other| other as usize).enumerate();
         match &self.nulls {
             None => pairs.all(|(a, b)| equal(a, b)),
-            Some(nulls) => pairs.all(|(a, b)| nulls.is_valid(a) == nulls.is_valid(b) && (nulls.is_null(a) || equal(a, b))),
+            Some(nulls) => {
+                pairs.all(|(a, b)| nulls.is_valid(a) == nulls.is_valid(b) && (nulls.is_null(a) || equal(a, b)))
+            }
         }
     }
 }

@@ -68,7 +68,11 @@ struct Job {
     allowance: usize,
 }
 
-pub fn run(work: Arc<dyn Keyed>, inputs: Vec<SendableRecordBatchStream>, context: Arc<TaskContext>) -> BoxStream<'static, Result<RecordBatch>> {
+pub fn run(
+    work: Arc<dyn Keyed>,
+    inputs: Vec<SendableRecordBatchStream>,
+    context: Arc<TaskContext>,
+) -> BoxStream<'static, Result<RecordBatch>> {
     let threads = context.session_config().target_partitions();
     let job = Job { work, allowance: memory_limit(&context) / 2 / threads.max(inputs.len()), context };
     let (results, mut receiver) = mpsc::channel(threads);
@@ -78,7 +82,12 @@ pub fn run(work: Arc<dyn Keyed>, inputs: Vec<SendableRecordBatchStream>, context
 }
 
 impl Job {
-    async fn scatter_and_finish(self, inputs: Vec<SendableRecordBatchStream>, threads: usize, results: mpsc::Sender<RecordBatch>) -> Result<()> {
+    async fn scatter_and_finish(
+        self,
+        inputs: Vec<SendableRecordBatchStream>,
+        threads: usize,
+        results: mpsc::Sender<RecordBatch>,
+    ) -> Result<()> {
         let scatters = tasks::all(inputs.into_iter().map(|input| self.clone().scatter(input)).collect()).await?;
         let buckets = Arc::new(Mutex::new(Scatter::combine(scatters)?));
         tasks::all((0..threads).map(|_| self.clone().finish_all(buckets.clone(), results.clone())).collect()).await?;

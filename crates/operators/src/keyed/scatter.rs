@@ -194,7 +194,9 @@ impl Scatter {
         self.chunks += 1;
         let Members { rows, starts } = Members::new(&self.bucket_numbers(&chunk)?, BUCKETS);
         let held = self.hold(compact_batch(&pick(&chunk, rows)?)?);
-        for (bucket, bounds) in self.buckets.iter_mut().zip(starts.windows(2)).filter(|(_, bounds)| bounds[0] < bounds[1]) {
+        for (bucket, bounds) in
+            self.buckets.iter_mut().zip(starts.windows(2)).filter(|(_, bounds)| bounds[0] < bounds[1])
+        {
             bucket.pieces.push(Piece::Memory(held.clone(), bounds[0] as usize..bounds[1] as usize));
         }
         let next_chunk_bytes = held.reservation.size();
@@ -202,7 +204,8 @@ impl Scatter {
         if self.job.work.can_shrink() && self.held_bytes >= self.next_shrink_bytes.min(self.job.allowance) {
             self.shrink_buckets()?;
         }
-        let has_room = self.held_bytes < self.job.allowance && self.consumer.new_empty().try_grow(next_chunk_bytes).is_ok();
+        let has_room =
+            self.held_bytes < self.job.allowance && self.consumer.new_empty().try_grow(next_chunk_bytes).is_ok();
         if has_room { Ok(()) } else { self.spill() }
     }
 

@@ -20,8 +20,8 @@ pub enum Blanks {
 
 impl Value for Blanks {
     fn parse(text: &Text) -> Result<Self> {
-        let items: Vec<serde_json::Value> =
-            serde_json::from_str(text).map_err(|_| error!("expected a JSON list").hint(r#"write it as '''["", "n/a"]'''"#))?;
+        let items: Vec<serde_json::Value> = serde_json::from_str(text)
+            .map_err(|_| error!("expected a JSON list").hint(r#"write it as '''["", "n/a"]'''"#))?;
         let spelt = items.iter().filter(|item| !item.is_null());
         Ok(Self::Listed(spelt.map(|item| item.as_str().map_or_else(|| item.to_string(), str::to_owned)).collect()))
     }
@@ -44,7 +44,8 @@ impl Blanks {
 
     /// The rows whose value is not blank.
     pub fn filled(&self, column: &ArrayRef, zone: Tz) -> Result<BooleanBuffer> {
-        let mut filled = column.logical_nulls().map_or_else(|| BooleanBuffer::new_set(column.len()), |nulls| nulls.into_inner());
+        let mut filled =
+            column.logical_nulls().map_or_else(|| BooleanBuffer::new_set(column.len()), |nulls| nulls.into_inner());
         if types::is_text(column.data_type()) {
             return Ok(&filled & &self.filled_text(&types::views(column)?));
         }

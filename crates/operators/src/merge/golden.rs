@@ -71,7 +71,12 @@ impl Keyed for GoldenRecords {
         }
         if let Some(DataType::Struct(traced)) = self.output.fields().get(columns.len()).map(|field| field.data_type()) {
             let origins = self.merge.traced_columns().map(|at| self.origins(batch, &suppliers[at]));
-            columns.push(Arc::new(StructArray::try_new_with_length(traced.clone(), origins.collect::<Result<_>>()?, None, count)?));
+            columns.push(Arc::new(StructArray::try_new_with_length(
+                traced.clone(),
+                origins.collect::<Result<_>>()?,
+                None,
+                count,
+            )?));
         }
         types::batch(&self.output, columns, count)
     }

@@ -71,7 +71,11 @@ pub async fn plan(
     if let Some(field) = time.map(|at| &fields[at]) {
         let data_type = field.data_type();
         if !(types::is_date_or_time(data_type) || types::is_text(data_type) || data_type.is_null()) {
-            bail!("`timeCol` must hold dates, timestamps or text, and `{}` is {}", field.name(), types::name(data_type));
+            bail!(
+                "`timeCol` must hold dates, timestamps or text, and `{}` is {}",
+                field.name(),
+                types::name(data_type)
+            );
         }
     }
     let policy = match (policy, &options.source) {
@@ -122,7 +126,8 @@ fn blanks_by_column(fields: &Fields, options: &MergeOptions, zone: Tz) -> Result
     let mut blanks: Vec<_> = fields.iter().map(|field| general(field).unwrap_or(Blanks::Usual)).collect();
     for (name, own) in &options.column_blanks.0 {
         let at = named_by_option(fields, name)?;
-        own.values(fields[at].data_type(), zone).map_err(|error| error.within(format_args!("option `blanks.{name}`")))?;
+        own.values(fields[at].data_type(), zone)
+            .map_err(|error| error.within(format_args!("option `blanks.{name}`")))?;
         blanks[at] = own.clone();
     }
     Ok(blanks)

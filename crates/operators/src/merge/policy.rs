@@ -56,7 +56,10 @@ impl Policy {
         let mut ranked: Vec<f64> = priorities.iter().chain([options.default_priority]).flatten().collect();
         ranked.sort_by(f64::total_cmp);
         let terms = |priority: f64, days| {
-            Ok::<_, Error>(Terms { priority: ranked.partition_point(|other| *other < priority) as u32, validity: validity(days)? })
+            Ok::<_, Error>(Terms {
+                priority: ranked.partition_point(|other| *other < priority) as u32,
+                validity: validity(days)?,
+            })
         };
         let default = options.default_priority.map(|priority| terms(priority, options.default_validity)).transpose()?;
         let mut policy = Self { sources: BTreeMap::new(), default };
@@ -64,7 +67,8 @@ impl Policy {
         for ((source, priority), days) in sources.iter().zip(&priorities).zip(&validities) {
             let source = source.ok_or_else(|| error!("the policy has a row with no source")).at(span)?;
             let refusal = |what: &str| error!("the policy {what} {}", names::shown(source)).at(span);
-            let priority = priority.filter(|priority| !priority.is_nan()).ok_or_else(|| refusal("has no priority for"))?;
+            let priority =
+                priority.filter(|priority| !priority.is_nan()).ok_or_else(|| refusal("has no priority for"))?;
             if policy.sources.insert(source.to_owned(), terms(priority, days).at(span)?).is_some() {
                 return Err(refusal("has two rows for the source").hint("keep one row for each source"));
             }

@@ -55,7 +55,8 @@ impl Ranking {
         let rank = |(time, terms): (Option<i64>, &Terms)| {
             let standing = |expiry: i64| (i128::from(expiry) << 64) + i128::from(terms.priority);
             let Some(time) = time else { return Rank { standing: standing(i64::MAX), time: i64::MAX } };
-            let expiry = terms.validity.map_or(i64::MAX, |micros| time.saturating_add(micros.saturating_mul(per_micro)));
+            let expiry =
+                terms.validity.map_or(i64::MAX, |micros| time.saturating_add(micros.saturating_mul(per_micro)));
             let if_valid = if merge.rule == Rule::Expiry { !expiry } else { 0 };
             Rank {
                 standing: standing(std::hint::select_unpredictable(expiry >= now, if_valid, i64::MAX)),
@@ -72,7 +73,8 @@ impl Ranking {
         if mine == theirs {
             return self.by_value.compare(a, b);
         }
-        let is_less = (mine.standing < theirs.standing) | ((mine.standing == theirs.standing) & (mine.time < theirs.time));
+        let is_less =
+            (mine.standing < theirs.standing) | ((mine.standing == theirs.standing) & (mine.time < theirs.time));
         std::hint::select_unpredictable(is_less, Ordering::Less, Ordering::Greater)
     }
 }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use base::{Result, error};
 use data::{Caster, Strictness, types};
-use datafusion::arrow::array::{Array, ArrayRef, ArrowNativeTypeOp, AsArray, ListArray, PrimitiveArray, RecordBatch, UInt32Array};
+use datafusion::arrow::array::{
+    Array, ArrayRef, ArrowNativeTypeOp, AsArray, ListArray, PrimitiveArray, RecordBatch, UInt32Array,
+};
 use datafusion::arrow::buffer::{BooleanBuffer, OffsetBuffer};
 use datafusion::arrow::compute::{nullif, take};
 use datafusion::arrow::datatypes::{ArrowPrimitiveType, DataType, Decimal128Type, Field, Float64Type, Int64Type};
@@ -54,7 +56,9 @@ impl<'a> Records<'a> {
                 let times: ArrayRef = Arc::new(self.ranking.times.clone());
                 self.least(&filled, option_order(&times, choice.strategy == Strategy::Newest)?)
             }
-            Strategy::Min | Strategy::Max => self.least(&filled, option_order(column, choice.strategy == Strategy::Max)?),
+            Strategy::Min | Strategy::Max => {
+                self.least(&filled, option_order(column, choice.strategy == Strategy::Max)?)
+            }
             Strategy::Longest => self.greatest(&filled, &self.lengths(column)?),
             Strategy::Frequent => self.greatest(&filled, &self.groups.frequencies(column)?),
             _ => self.best_filled(&filled),
@@ -82,7 +86,9 @@ impl<'a> Records<'a> {
     /// The first by `order` and then by rank among the key's records that are not blank, or else its best.
     #[inline]
     fn least_of(&self, group: usize, filled: &BooleanBuffer, order: impl Fn(usize, usize) -> Ordering) -> u32 {
-        let compare = |a: &u32, b: &u32| order(*a as usize, *b as usize).then_with(|| self.ranking.compare(*a as usize, *b as usize));
+        let compare = |a: &u32, b: &u32| {
+            order(*a as usize, *b as usize).then_with(|| self.ranking.compare(*a as usize, *b as usize))
+        };
         let candidates = self.members.of(group).iter().copied().filter(|&row| filled.value(row as usize));
         candidates.min_by(compare).unwrap_or(self.best[group])
     }
@@ -107,7 +113,12 @@ impl<'a> Records<'a> {
         });
         let offsets = OffsetBuffer::from_lengths(lengths);
         let values = take(self.batch.column(column), &UInt32Array::from(rows), None)?;
-        Ok(Arc::new(ListArray::try_new(Arc::new(Field::new_list_field(values.data_type().clone(), true)), offsets, values, None)?))
+        Ok(Arc::new(ListArray::try_new(
+            Arc::new(Field::new_list_field(values.data_type().clone(), true)),
+            offsets,
+            values,
+            None,
+        )?))
     }
 
     pub fn sum(&self, column: usize, sum_type: &DataType) -> Result<ArrayRef> {
@@ -115,9 +126,9 @@ impl<'a> Records<'a> {
         let values = Caster::new(self.merge.zone, Strictness::Exact).cast(&present, sum_type)?;
         let sums = match *sum_type {
             DataType::Int64 => self.add::<Int64Type, i128>(&values, |sum| sum.try_into().ok()),
-            DataType::Decimal128(precision, _) => {
-                self.add::<Decimal128Type, i128>(&values, |sum| (sum.unsigned_abs() < 10u128.pow(precision.into())).then_some(sum))
-            }
+            DataType::Decimal128(precision, _) => self.add::<Decimal128Type, i128>(&values, |sum| {
+                (sum.unsigned_abs() < 10u128.pow(precision.into())).then_some(sum)
+            }),
             _ => self.add::<Float64Type, f64>(&values, Some),
         };
         let name = self.batch.schema_ref().field(column).name();

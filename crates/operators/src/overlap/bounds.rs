@@ -30,7 +30,9 @@ pub async fn common_type(input: &LogicalPlan, [start, end]: [&FieldRef; 2], runn
         (Decimal128(_, a), Decimal128(_, b)) => Some(Decimal128(38, a.max(b))),
         (a, b) => binary_numeric_coercion(&a, &b),
     };
-    let is_ordered = |common: &DataType| types::is_date_or_time(common) || (common.is_numeric() && common.primitive_width() <= Some(16));
+    let is_ordered = |common: &DataType| {
+        types::is_date_or_time(common) || (common.is_numeric() && common.primitive_width() <= Some(16))
+    };
     common.filter(is_ordered).ok_or_else(|| {
         let [start, end] = [start, end].map(|field| format!("`{}` ({})", field.name(), types::name(field.data_type())));
         error!("the bounds {start} and {end} must both be times or both be numbers")
@@ -45,7 +47,9 @@ async fn spelt_type(input: &LogicalPlan, field: &FieldRef, runner: &dyn Runner) 
     match Moment::parse(&value) {
         Some(moment) if moment.offset.is_some() => Ok(types::instant(runner.clock().timezone())),
         Some(_) => Ok(types::TIMESTAMP),
-        None if Number::parse(value.as_bytes()).is_some() => survey::number_type(input, field.name(), str::is_empty, runner).await,
+        None if Number::parse(value.as_bytes()).is_some() => {
+            survey::number_type(input, field.name(), str::is_empty, runner).await
+        }
         None => Err(not_a_time(&value).within(format_args!("column `{}`", field.name()))),
     }
 }
@@ -84,8 +88,12 @@ impl Overlap {
     pub(super) fn points(&self, column: &ArrayRef) -> Result<ArrayRef> {
         let caster = Caster::new(self.zone, Strictness::Exact);
         let bounds = match types::is_text(column.data_type()).then(|| types::views(column)).transpose()? {
-            Some(text) if matches!(self.bound_type, DataType::Timestamp(..)) => caster.cast(&self.times(&text)?, &self.bound_type)?,
-            Some(text) => caster.cast(&nullif(&text, &eq(&text, &StringViewArray::new_scalar(""))?)?, &self.bound_type)?,
+            Some(text) if matches!(self.bound_type, DataType::Timestamp(..)) => {
+                caster.cast(&self.times(&text)?, &self.bound_type)?
+            }
+            Some(text) => {
+                caster.cast(&nullif(&text, &eq(&text, &StringViewArray::new_scalar(""))?)?, &self.bound_type)?
+            }
             None => Caster::new(self.zone, Strictness::Ansi).cast(column, &self.bound_type)?,
         };
         normalise(&cast(&bounds, &point_type(&self.bound_type))?)
@@ -97,12 +105,17 @@ impl Overlap {
         let micros = |text: &str| {
             let moment = Moment::parse(text).ok_or_else(|| not_a_time(text))?;
             if moment.offset.is_some() != are_instants {
-                bail!("times with and without an offset are mixed, as in {}; cast them to one kind first", names::shown(text));
+                bail!(
+                    "times with and without an offset are mixed, as in {}; cast them to one kind first",
+                    names::shown(text)
+                );
             }
             Ok(moment.micros())
         };
         let micros = text.iter().map(|text| text.filter(|text| !text.is_empty()).map(micros).transpose());
-        let micros = micros.collect::<Result<Int64Array>>()?.reinterpret_cast::<datafusion::arrow::datatypes::TimestampMicrosecondType>();
+        let micros = micros
+            .collect::<Result<Int64Array>>()?
+            .reinterpret_cast::<datafusion::arrow::datatypes::TimestampMicrosecondType>();
         Ok(Arc::new(micros.with_timezone_opt(are_instants.then(|| self.zone.name()))))
     }
 }

@@ -4,10 +4,14 @@ use std::sync::Arc;
 
 use base::{Error, Result, error};
 use data::{Activity, format, types};
-use datafusion::arrow::array::{Array, ArrayRef, ArrowNativeTypeOp, AsArray, Int64Array, PrimitiveArray, RecordBatch, UInt32Array};
+use datafusion::arrow::array::{
+    Array, ArrayRef, ArrowNativeTypeOp, AsArray, Int64Array, PrimitiveArray, RecordBatch, UInt32Array,
+};
 use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::compute::{cast, filter_record_batch, take};
-use datafusion::arrow::datatypes::{ArrowPrimitiveType, DataType, Decimal128Type, Float64Type, Int64Type, Schema, SchemaRef};
+use datafusion::arrow::datatypes::{
+    ArrowPrimitiveType, DataType, Decimal128Type, Float64Type, Int64Type, Schema, SchemaRef,
+};
 
 use super::sweep::{Island, Rules, Stretch, events};
 use super::{Invalid, Output, Overlap, Touching};
@@ -78,26 +82,35 @@ impl Islands {
         BooleanBuffer::collect_bool(starts.len(), |row| {
             let (start, is_open) = (starts.value(row), ends.is_null(row));
             // Nothing is at or after NaN, not even NaN.
-            starts.is_valid(row) && start <= if is_open { start } else { ends.value(row) } && (self.overlap.open_ended || !is_open)
+            starts.is_valid(row)
+                && start <= if is_open { start } else { ends.value(row) }
+                && (self.overlap.open_ended || !is_open)
         })
     }
 
     fn invalid_interval(&self, batch: &RecordBatch, row: usize, starts: &ArrayRef, ends: &ArrayRef) -> Error {
         let Overlap { keys, start, end, .. } = &self.overlap;
-        let shown = |name: &String| format!("{name} = {}", batch.column_by_name(name).map(|column| format::value(column, row)).unwrap_or_default());
+        let shown = |name: &String| {
+            format!(
+                "{name} = {}",
+                batch.column_by_name(name).map(|column| format::value(column, row)).unwrap_or_default()
+            )
+        };
         let values: Vec<_> = keys.iter().chain([start, end]).map(shown).collect();
         let (fault, remedy) = match (starts.is_null(row), ends.is_null(row)) {
             (true, _) => ("has no start", "mend it"),
             (_, true) if !self.overlap.open_ended => ("has no end", r#"give openEnded="true" if it is still running"#),
             _ => ("ends before it starts", "mend it"),
         };
-        error!("an interval {fault}: {}", values.join(", ")).hint(format!(r#"{remedy}, or give invalid="skip" to leave such rows out"#))
+        error!("an interval {fault}: {}", values.join(", "))
+            .hint(format!(r#"{remedy}, or give invalid="skip" to leave such rows out"#))
     }
 
     fn sweep<T: ArrowPrimitiveType>(&self, batch: &RecordBatch, groups: &Groups) -> Result<RecordBatch> {
         let (kept, bounds) = batch.columns().split_at(self.kept.len());
         let (starts, ends) = (bounds[0].as_primitive::<T>(), bounds[1].as_primitive::<T>());
-        let interval = |row: u32| (starts.value(row as usize), ends.is_valid(row as usize).then(|| ends.value(row as usize)));
+        let interval =
+            |row: u32| (starts.value(row as usize), ends.is_valid(row as usize).then(|| ends.value(row as usize)));
         let gap = self.overlap.gap.to_array()?.as_primitive::<T>().iter().flatten().find(|gap| !gap.is_zero());
         let rules = Rules { touching_overlaps: self.overlap.touching == Touching::Overlap, gap };
         let (mut islands, mut stretches): (Vec<Island<T::Native>>, Vec<Stretch<T::Native>>) = Default::default();
@@ -126,7 +139,9 @@ impl Islands {
                 _ => sources.resize(islands.len() + stretches.len(), members[0]),
             }
         }
-        let bound = |points: PrimitiveArray<T>| cast(&points.with_data_type(starts.data_type().clone()), &self.overlap.bound_type);
+        let bound = |points: PrimitiveArray<T>| {
+            cast(&points.with_data_type(starts.data_type().clone()), &self.overlap.bound_type)
+        };
         let added: Vec<ArrayRef> = match self.overlap.output {
             Output::Timeline => vec![
                 bound(PrimitiveArray::from_iter_values(stretches.iter().map(|stretch| stretch.start)))?,
@@ -146,8 +161,15 @@ impl Islands {
 
     fn lay_out(&self, kept: &[ArrayRef], added: Vec<ArrayRef>, sources: &UInt32Array) -> Result<RecordBatch> {
         let columns: Result<Vec<_>> = match self.overlap.output {
-            Output::Rows => kept.iter().cloned().map(Ok).chain(added.iter().map(|column| Ok(take(column, sources, None)?))).collect(),
-            _ => kept.iter().map(|key| normalise(&take(key, sources, None)?)).chain(added.into_iter().map(Ok)).collect(),
+            Output::Rows => kept
+                .iter()
+                .cloned()
+                .map(Ok)
+                .chain(added.iter().map(|column| Ok(take(column, sources, None)?)))
+                .collect(),
+            _ => {
+                kept.iter().map(|key| normalise(&take(key, sources, None)?)).chain(added.into_iter().map(Ok)).collect()
+            }
         };
         types::batch(&self.output, columns?, sources.len())
     }

@@ -78,7 +78,12 @@ pub(crate) struct Overlap {
     output: Output,
 }
 
-pub async fn plan(input: LogicalPlan, options: &OverlapOptions, runner: &dyn Runner, span: Option<Span>) -> Result<LogicalPlan> {
+pub async fn plan(
+    input: LogicalPlan,
+    options: &OverlapOptions,
+    runner: &dyn Runner,
+    span: Option<Span>,
+) -> Result<LogicalPlan> {
     let find = |name: &Name| Ok::<_, base::Error>(types::find(input.schema().fields(), "column", name)?.1.clone());
     let keys = options.keys.iter().map(|name| Ok(find(name)?.name().clone())).collect::<Result<_>>()?;
     let (start, end) = (find(&options.start)?, find(&options.end)?);
@@ -112,6 +117,12 @@ impl Overlap {
     }
 
     pub fn bind(&self, input: &Fields, output: SchemaRef, activity: Arc<Activity>) -> Result<impl Keyed + use<>> {
-        Ok(islands::Islands { kept: self.kept(input)?, keys: indices_of(output.fields(), &self.keys)?, overlap: self.clone(), output, activity })
+        Ok(islands::Islands {
+            kept: self.kept(input)?,
+            keys: indices_of(output.fields(), &self.keys)?,
+            overlap: self.clone(),
+            output,
+            activity,
+        })
     }
 }

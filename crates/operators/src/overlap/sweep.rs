@@ -21,7 +21,8 @@ pub fn events<P: ArrowNativeTypeOp, I: Iterator<Item = P>>(sorted: [I; 3]) -> im
     std::iter::from_fn(move || {
         let next = [starts.peek(), ends.peek(), instants.peek()].into_iter().flatten();
         let at = *next.reduce(|a, b| if b < a { b } else { a })?;
-        let count = |points: &mut Peekable<I>| std::iter::from_fn(|| points.next_if(|point| *point == at)).count() as i64;
+        let count =
+            |points: &mut Peekable<I>| std::iter::from_fn(|| points.next_if(|point| *point == at)).count() as i64;
         Some(Event { at, starts: count(&mut starts), ends: count(&mut ends), instants: count(&mut instants) })
     })
 }
@@ -56,7 +57,8 @@ impl<P: ArrowNativeTypeOp> Rules<P> {
         let mut active = 0;
         let mut step = |at: P, opening: i64, closing: i64| {
             if opening > 0 {
-                let is_near = |end: P| self.gap.is_some_and(|gap| at.sub_checked(end).is_ok_and(|distance| distance <= gap));
+                let is_near =
+                    |end: P| self.gap.is_some_and(|gap| at.sub_checked(end).is_ok_and(|distance| distance <= gap));
                 current.take_if(|island| island.end.is_some_and(|end| !is_near(end))).map(&mut emit);
                 let island = current.get_or_insert(Island { start: at, end: None, peak: 0, peak_at: at, intervals: 0 });
                 active += opening;
@@ -88,7 +90,8 @@ impl<P: ArrowNativeTypeOp> Rules<P> {
         let mut active = 0;
         for Event { at, starts, ends, instants } in events {
             let after = active + starts - ends;
-            let here = if self.touching_overlaps { active + starts } else { after.max(active - ends + instants.min(1)) };
+            let here =
+                if self.touching_overlaps { active + starts } else { after.max(active - ends + instants.min(1)) };
             for count in [here, after] {
                 if count != active {
                     since.filter(|_| active > 0).map(|start| Stretch { start, end: Some(at), active }).map(&mut emit);

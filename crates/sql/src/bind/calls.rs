@@ -2,7 +2,9 @@
 
 use base::{Error, Result, bail, error, names};
 use datafusion::logical_expr::Expr;
-use datafusion::sql::sqlparser::ast::{self, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArguments, NullTreatment};
+use datafusion::sql::sqlparser::ast::{
+    self, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArguments, NullTreatment,
+};
 
 use super::from::{GENERATORS, single_name};
 use super::scope::Scope;
@@ -58,11 +60,17 @@ impl Binder<'_> {
                 bail!("`{name}` must be a whole item of the select list, or stand in a lateral view");
             }
             let known = functions::function_list().map(|function| function.name.to_owned());
-            return Err(Error::unknown("function", written, known.chain(self.functions.iter().map(|function| function.name.clone()))));
+            return Err(Error::unknown(
+                "function",
+                written,
+                known.chain(self.functions.iter().map(|function| function.name.clone())),
+            ));
         };
         let is_distinct = matches!(&call.args, FunctionArguments::List(list) if list.duplicate_treatment == Some(DuplicateTreatment::Distinct));
         match function.kind {
-            Kind::Scalar(_) if call.over.is_some() || call.filter.is_some() || is_distinct => bail!("`{name}` is not an aggregate"),
+            Kind::Scalar(_) if call.over.is_some() || call.filter.is_some() || is_distinct => {
+                bail!("`{name}` is not an aggregate")
+            }
             Kind::Scalar(_) => {
                 values.extend(self.arguments(given, scope)?);
                 site.call(&name, values)
@@ -74,21 +82,38 @@ impl Binder<'_> {
                 }
                 let frame = call.over.as_ref().map(|over| self.frame(over, is_window, site, scope)).transpose()?;
                 // What an aggregate reads is the input: no select item, and no other aggregate.
-                let mut inner = Scope { aliases: scope.aliases.iter().filter(|item| scope.is_plain(&item.value)).cloned().collect(), ..Scope::new(scope.columns) };
+                let mut inner = Scope {
+                    aliases: scope.aliases.iter().filter(|item| scope.is_plain(&item.value)).cloned().collect(),
+                    ..Scope::new(scope.columns)
+                };
                 let reading = if frame.is_some() { &mut *scope } else { &mut inner };
-                let is_star = name == "count" && matches!(given, [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)]) && !is_distinct;
+                let is_star = name == "count"
+                    && matches!(given, [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)])
+                    && !is_distinct;
                 let values = if is_star { vec![1i64.into()] } else { self.arguments(given, reading)? };
                 let filter = call.filter.as_ref().map(|filter| self.condition(filter, reading)).transpose()?;
-                let order = call.within_group.iter().map(|key| Ok((self.expression(&key.expr, reading)?, key.options.asc != Some(false))));
+                let order = call
+                    .within_group
+                    .iter()
+                    .map(|key| Ok((self.expression(&key.expr, reading)?, key.options.asc != Some(false))));
                 let within_group = order.collect::<Result<_>>()?;
                 let filter = filter.into_iter().chain(scope.only_where.clone()).reduce(Expr::and);
                 let pending = if frame.is_some() { &mut scope.windows } else { &mut scope.aggregates };
                 let pending = pending.as_mut().ok_or_else(|| {
-                    error!("`{name}` cannot be used here").hint("compute it in a `select` of its own first, or filter by it with `having`")
+                    error!("`{name}` cannot be used here")
+                        .hint("compute it in a `select` of its own first, or filter by it with `having`")
                 })?;
                 let ignores_nulls = call.null_treatment == Some(NullTreatment::IgnoreNulls);
                 let mut add = |call| pending.add(call);
-                let mut aggregation = Aggregation { call: Call::new(&name, values, site), is_distinct, ignores_nulls, filter, within_group, frame, add: &mut add };
+                let mut aggregation = Aggregation {
+                    call: Call::new(&name, values, site),
+                    is_distinct,
+                    ignores_nulls,
+                    filter,
+                    within_group,
+                    frame,
+                    add: &mut add,
+                };
                 bind(&mut aggregation).map_err(|error| error.within(&name))
             }
         }

@@ -19,14 +19,20 @@ impl Binder<'_> {
         self.nested(|binder| {
             // Finding a node's place visits all below it, so a chain of operators takes that of its last operand.
             let site = match expression {
-                ast::Expr::BinaryOp { left, right, .. } if matches!(**left, ast::Expr::BinaryOp { .. }) => binder.site(&**right),
+                ast::Expr::BinaryOp { left, right, .. } if matches!(**left, ast::Expr::BinaryOp { .. }) => {
+                    binder.site(&**right)
+                }
                 _ => binder.site(expression),
             };
             binder.bind(expression, site, scope).at(site.span)
         })
     }
 
-    pub(super) fn expressions<'e>(&mut self, all: impl IntoIterator<Item = &'e ast::Expr>, scope: &mut Scope) -> Result<Vec<Value>> {
+    pub(super) fn expressions<'e>(
+        &mut self,
+        all: impl IntoIterator<Item = &'e ast::Expr>,
+        scope: &mut Scope,
+    ) -> Result<Vec<Value>> {
         all.into_iter().map(|expression| self.expression(expression, scope)).collect()
     }
 
@@ -39,10 +45,16 @@ impl Binder<'_> {
         use ast::Expr as E;
         let negate_if = |negated: &bool, value: Value| if *negated { Value::boolean(!value.expr) } else { value };
         Ok(match expression {
-            E::Identifier(name) => self.resolve(&[name], scope).or_else(|error| match name.value.to_ascii_lowercase().as_str() {
-                bare @ ("current_date" | "current_timestamp") => Ok((String::new(), site.call(bare, Vec::new())?)),
-                _ => Err(error),
-            })?.1,
+            E::Identifier(name) => {
+                self.resolve(&[name], scope)
+                    .or_else(|error| match name.value.to_ascii_lowercase().as_str() {
+                        bare @ ("current_date" | "current_timestamp") => {
+                            Ok((String::new(), site.call(bare, Vec::new())?))
+                        }
+                        _ => Err(error),
+                    })?
+                    .1
+            }
             E::CompoundIdentifier(parts) => self.resolve(&parts.iter().collect::<Vec<_>>(), scope)?.1,
             E::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain, site, scope)?,
             E::Nested(inner) => self.expression(inner, scope)?,
@@ -51,27 +63,40 @@ impl Binder<'_> {
             E::UnaryOp { op, expr } => self.unary(*op, expr, site, scope)?,
             E::BinaryOp { left, op, right } => self.binary(left, op, right, site, scope)?,
             E::IsNull(inner) | E::IsUnknown(inner) => Value::boolean(self.expression(inner, scope)?.expr.is_null()),
-            E::IsNotNull(inner) | E::IsNotUnknown(inner) => Value::boolean(self.expression(inner, scope)?.expr.is_not_null()),
+            E::IsNotNull(inner) | E::IsNotUnknown(inner) => {
+                Value::boolean(self.expression(inner, scope)?.expr.is_not_null())
+            }
             E::IsTrue(inner) => Value::boolean(self.condition(inner, scope)?.is_true()),
             E::IsNotTrue(inner) => Value::boolean(self.condition(inner, scope)?.is_not_true()),
             E::IsFalse(inner) => Value::boolean(self.condition(inner, scope)?.is_false()),
             E::IsNotFalse(inner) => Value::boolean(self.condition(inner, scope)?.is_not_false()),
-            E::IsDistinctFrom(a, b) => site.compare(self.expression(a, scope)?, Operator::IsDistinctFrom, self.expression(b, scope)?)?,
+            E::IsDistinctFrom(a, b) => {
+                site.compare(self.expression(a, scope)?, Operator::IsDistinctFrom, self.expression(b, scope)?)?
+            }
             E::IsNotDistinctFrom(a, b) => self.binary(a, &BinaryOperator::Spaceship, b, site, scope)?,
             E::Between { expr, negated, low, high } => {
                 let above = self.binary(expr, &BinaryOperator::GtEq, low, site, scope)?;
-                negate_if(negated, Value::boolean(above.expr.and(self.binary(expr, &BinaryOperator::LtEq, high, site, scope)?.expr)))
+                negate_if(
+                    negated,
+                    Value::boolean(above.expr.and(self.binary(expr, &BinaryOperator::LtEq, high, site, scope)?.expr)),
+                )
             }
             E::InList { expr, list, negated } => {
                 let mut all = site.comparands(self.expressions([&**expr].into_iter().chain(list), scope)?)?;
                 Value::boolean(all.remove(0).in_list(all, *negated))
             }
-            E::Like { negated, any: false, expr, pattern, escape_char } | E::ILike { negated, any: false, expr, pattern, escape_char } => {
+            E::Like { negated, any: false, expr, pattern, escape_char }
+            | E::ILike { negated, any: false, expr, pattern, escape_char } => {
                 let escape = escape_char.as_ref().map(|escape| site.literal(&escape.value, "")).transpose()?;
                 let arguments = self.expressions([&**expr, pattern], scope)?.into_iter().chain(escape).collect();
-                negate_if(negated, site.call(if matches!(expression, E::Like { .. }) { "like" } else { "ilike" }, arguments)?)
+                negate_if(
+                    negated,
+                    site.call(if matches!(expression, E::Like { .. }) { "like" } else { "ilike" }, arguments)?,
+                )
             }
-            E::RLike { negated, expr, pattern, .. } => negate_if(negated, site.call("rlike", self.expressions([&**expr, pattern], scope)?)?),
+            E::RLike { negated, expr, pattern, .. } => {
+                negate_if(negated, site.call("rlike", self.expressions([&**expr, pattern], scope)?)?)
+            }
             E::Case { operand, conditions, else_result, .. } => {
                 let mut branches = Vec::new();
                 for ast::CaseWhen { condition, result } in conditions {
@@ -81,22 +106,38 @@ impl Binder<'_> {
                     };
                     branches.push((holds, self.expression(result, scope)?));
                 }
-                site.choose(branches, self.expressions(else_result.as_deref(), scope)?.pop().unwrap_or_else(Value::null))?
+                site.choose(
+                    branches,
+                    self.expressions(else_result.as_deref(), scope)?.pop().unwrap_or_else(Value::null),
+                )?
             }
-            E::Substring { expr, substring_from, substring_for, .. } => {
-                site.call("substring", self.expressions([Some(expr), substring_from.as_ref(), substring_for.as_ref()].into_iter().flatten().map(|e| &**e), scope)?)?
-            }
-            E::Overlay { expr, overlay_what, overlay_from, overlay_for } => {
-                site.call("overlay", self.expressions([expr, overlay_what, overlay_from].into_iter().chain(overlay_for).map(|e| &**e), scope)?)?
-            }
+            E::Substring { expr, substring_from, substring_for, .. } => site.call(
+                "substring",
+                self.expressions(
+                    [Some(expr), substring_from.as_ref(), substring_for.as_ref()].into_iter().flatten().map(|e| &**e),
+                    scope,
+                )?,
+            )?,
+            E::Overlay { expr, overlay_what, overlay_from, overlay_for } => site.call(
+                "overlay",
+                self.expressions(
+                    [expr, overlay_what, overlay_from].into_iter().chain(overlay_for).map(|e| &**e),
+                    scope,
+                )?,
+            )?,
             E::Position { expr, r#in } => site.call("locate", self.expressions([&**expr, r#in], scope)?)?,
-            E::Struct { values, .. } | E::Tuple(values) => self.structure(values, matches!(expression, E::Struct { .. }), site, scope)?,
+            E::Struct { values, .. } | E::Tuple(values) => {
+                self.structure(values, matches!(expression, E::Struct { .. }), site, scope)?
+            }
             E::Function(call) => self.call(call, site, scope)?,
             E::Subquery(query) => {
                 let (subquery, value) = self.subquery(query, scope, |relation| Ok(relation.values()))?;
                 Value::new(Expr::ScalarSubquery(subquery), only(value)?.data_type)
             }
-            E::Exists { subquery, negated } => Value::boolean(Expr::Exists(Exists::new(self.subquery(subquery, scope, |relation| Ok(relation.values()))?.0, *negated))),
+            E::Exists { subquery, negated } => Value::boolean(Expr::Exists(Exists::new(
+                self.subquery(subquery, scope, |relation| Ok(relation.values()))?.0,
+                *negated,
+            ))),
             E::InSubquery { expr, subquery, negated } => {
                 let mut needle = self.expression(expr, scope)?;
                 let (subquery, _) = self.subquery(subquery, scope, |relation| {
@@ -122,16 +163,27 @@ impl Binder<'_> {
 
     fn unary(&mut self, operator: UnaryOperator, operand: &ast::Expr, site: Site, scope: &mut Scope) -> Result<Value> {
         match (operator, operand) {
-            (UnaryOperator::Minus, ast::Expr::Value(literal)) if matches!(literal.value, ast::Value::Number(..)) => site.literal(&literal.value, "-"),
+            (UnaryOperator::Minus, ast::Expr::Value(literal)) if matches!(literal.value, ast::Value::Number(..)) => {
+                site.literal(&literal.value, "-")
+            }
             (UnaryOperator::Minus, _) => site.negate(self.expression(operand, scope)?),
             (UnaryOperator::Plus, _) => site.number(self.expression(operand, scope)?),
             (UnaryOperator::Not | UnaryOperator::BangNot, _) => Ok(Value::boolean(!self.condition(operand, scope)?)),
-            (UnaryOperator::BitwiseNot, _) => site.bitwise(self.expression(operand, scope)?, Operator::BitwiseXor, (-1i8).into()),
+            (UnaryOperator::BitwiseNot, _) => {
+                site.bitwise(self.expression(operand, scope)?, Operator::BitwiseXor, (-1i8).into())
+            }
             _ => unsupported(format_args!("the operator `{operator}`")),
         }
     }
 
-    fn binary(&mut self, left: &ast::Expr, operator: &BinaryOperator, right: &ast::Expr, site: Site, scope: &mut Scope) -> Result<Value> {
+    fn binary(
+        &mut self,
+        left: &ast::Expr,
+        operator: &BinaryOperator,
+        right: &ast::Expr,
+        site: Site,
+        scope: &mut Scope,
+    ) -> Result<Value> {
         use BinaryOperator as B;
         let (mut left, mut right) = (self.expression(left, scope)?, self.expression(right, scope)?);
         let comparison = match operator {
@@ -161,10 +213,14 @@ impl Binder<'_> {
             other => return unsupported(format_args!("the operator `{other}`")),
         };
         // Variables are text, yet a condition on two that spell numbers means the numbers.
-        let spells_number = |value: &Value| value.data_type.is_numeric() || value.literal_text().is_some_and(|text| Number::parse(text.as_bytes()).is_some());
+        let spells_number = |value: &Value| {
+            value.data_type.is_numeric()
+                || value.literal_text().is_some_and(|text| Number::parse(text.as_bytes()).is_some())
+        };
         if self.parameters.is_some() && spells_number(&left) && spells_number(&right) {
             for side in [&mut left, &mut right] {
-                *side = side.literal_text().map_or_else(|| Ok(side.clone()), |text| site.number_literal(text.trim()))?;
+                *side =
+                    side.literal_text().map_or_else(|| Ok(side.clone()), |text| site.number_literal(text.trim()))?;
             }
         }
         site.compare(left, comparison, right)
@@ -185,7 +241,9 @@ impl Binder<'_> {
         for step in rest {
             value = match (step, field(step)) {
                 (_, Some(name)) => site.field(value, &name.value)?.1,
-                (AccessExpr::Subscript(Subscript::Index { index }), _) => site.subscript(value, self.expression(index, scope)?)?,
+                (AccessExpr::Subscript(Subscript::Index { index }), _) => {
+                    site.subscript(value, self.expression(index, scope)?)?
+                }
                 _ => return unsupported(format_args!("`{step}`")),
             };
         }
@@ -209,7 +267,12 @@ impl Binder<'_> {
     }
 
     /// Plans a subquery that may use this query's columns. `outputs` picks what it gives.
-    fn subquery(&mut self, query: &ast::Query, scope: &Scope, outputs: impl FnOnce(&Relation) -> Result<Vec<Value>>) -> Result<(Subquery, Vec<Value>)> {
+    fn subquery(
+        &mut self,
+        query: &ast::Query,
+        scope: &Scope,
+        outputs: impl FnOnce(&Relation) -> Result<Vec<Value>>,
+    ) -> Result<(Subquery, Vec<Value>)> {
         self.outer.push(scope.columns.to_vec());
         let relation = self.query(query);
         self.outer.pop();

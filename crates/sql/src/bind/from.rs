@@ -6,7 +6,9 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::datasource::provider_as_source;
 use datafusion::functions_table::generate_series::{GenSeriesArgs, GenerateSeriesTable};
 use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, LogicalPlanBuilder, Operator};
-use datafusion::sql::sqlparser::ast::{self, FunctionArg, Ident, JoinConstraint, JoinOperator, ObjectName, TableFactor};
+use datafusion::sql::sqlparser::ast::{
+    self, FunctionArg, Ident, JoinConstraint, JoinOperator, ObjectName, TableFactor,
+};
 use operators::explode::Explode;
 
 use super::scope::{Column, Generator, Relation, Scope, rename};
@@ -19,7 +21,8 @@ pub const GENERATORS: [&str; 8] =
 pub fn single_name(name: &ObjectName) -> Result<&Ident> {
     match &name.0[..] {
         [part] => part.as_ident().ok_or_else(|| error!("`{name}` is not a name")),
-        _ => Err(error!("unknown name `{name}`").hint("names have one part; `load` a file or a database table to give it one")),
+        _ => Err(error!("unknown name `{name}`")
+            .hint("names have one part; `load` a file or a database table to give it one")),
     }
 }
 
@@ -33,10 +36,13 @@ impl Generator {
             _ => bail!("`{name}` takes one argument"),
         };
         let DataType::List(element) = &array.data_type else {
-            return Err(error!("`{name}` needs an array or a map, not {}", array.type_name()).hint("`!explode` also takes a lone value"));
+            return Err(error!("`{name}` needs an array or a map, not {}", array.type_name())
+                .hint("`!explode` also takes a lone value"));
         };
-        let ((element, element_value), (position, position_value)) = (fresh("", element.data_type().clone()), fresh("", DataType::Int32));
-        let mut columns = if is_spread { site.fields(&element_value)? } else { vec![("col".to_owned(), element_value)] };
+        let ((element, element_value), (position, position_value)) =
+            (fresh("", element.data_type().clone()), fresh("", DataType::Int32));
+        let mut columns =
+            if is_spread { site.fields(&element_value)? } else { vec![("col".to_owned(), element_value)] };
         if name.starts_with("pos") {
             columns.insert(0, ("pos".to_owned(), position_value));
         }
@@ -47,7 +53,8 @@ impl Generator {
     pub fn over(self, input: LogicalPlan) -> Result<LogicalPlan> {
         let (input, array) = extend(input, [self.array])?;
         let paths = vec![vec![array[0].expr.qualified_name().1]];
-        Explode { paths, keep_empty: self.keeps_empty, positions: vec![self.position], lifted: vec![self.element] }.over(input, None)
+        Explode { paths, keep_empty: self.keeps_empty, positions: vec![self.position], lifted: vec![self.element] }
+            .over(input, None)
     }
 }
 
@@ -63,18 +70,28 @@ impl Binder<'_> {
         }
         let mut relation = relation.map_or_else(one_row, Ok)?;
         for view in &select.lateral_views {
-            let ast::Expr::Function(call) = &view.lateral_view else { return unsupported("a lateral view without a generator") };
+            let ast::Expr::Function(call) = &view.lateral_view else {
+                return unsupported("a lateral view without a generator");
+            };
             let (name, kept) = (single_name(&call.name)?, relation.columns.len());
             relation = self.generated(relation, name, super::calls::arguments(call)?, view.outer)?;
             let added = &mut relation.columns[kept..];
-            added.iter_mut().for_each(|column| column.table = view.lateral_view_name.0.first().and_then(|part| Some(part.as_ident()?.value.clone())));
+            added.iter_mut().for_each(|column| {
+                column.table = view.lateral_view_name.0.first().and_then(|part| Some(part.as_ident()?.value.clone()))
+            });
             rename(added, view.lateral_col_alias.iter().collect()).at(self.at_name(name))?;
         }
         Ok(relation)
     }
 
     /// The relation with a generator's columns added.
-    fn generated(&mut self, input: Relation, name: &Ident, arguments: &[FunctionArg], keeps_empty: bool) -> Result<Relation> {
+    fn generated(
+        &mut self,
+        input: Relation,
+        name: &Ident,
+        arguments: &[FunctionArg],
+        keeps_empty: bool,
+    ) -> Result<Relation> {
         let site = Site { clock: self.catalog.clock(), span: self.at_name(name) };
         let lower = name.value.to_ascii_lowercase();
         if !GENERATORS.contains(&lower.as_str()) {
@@ -106,8 +123,16 @@ impl Binder<'_> {
         Ok(relation)
     }
 
-    fn join(&mut self, left: Relation, factor: &TableFactor, join_type: JoinType, constraint: &JoinConstraint) -> Result<Relation> {
-        if let (TableFactor::Function { lateral: true, name, args, alias, .. }, JoinConstraint::None) = (factor, constraint) {
+    fn join(
+        &mut self,
+        left: Relation,
+        factor: &TableFactor,
+        join_type: JoinType,
+        constraint: &JoinConstraint,
+    ) -> Result<Relation> {
+        if let (TableFactor::Function { lateral: true, name, args, alias, .. }, JoinConstraint::None) =
+            (factor, constraint)
+        {
             let kept = left.columns.len();
             let mut relation = self.generated(left, single_name(name)?, args, join_type == JoinType::Left)?;
             let added = Relation { plan: relation.plan.clone(), columns: relation.columns.split_off(kept) };
@@ -119,15 +144,22 @@ impl Binder<'_> {
         let is_in_right = |name: &&String| right.visible().any(|column| names::same(&column.name, name));
         let (mut conditions, shared): (Vec<Expr>, Vec<Ident>) = match constraint {
             JoinConstraint::On(condition) => (vec![self.condition(condition, &mut Scope::new(&columns))?], Vec::new()),
-            JoinConstraint::Using(names) => (Vec::new(), names.iter().map(|name| single_name(name).cloned()).collect::<Result<_>>()?),
-            JoinConstraint::Natural => (Vec::new(), left.visible().map(|column| &column.name).filter(is_in_right).map(Ident::new).collect()),
+            JoinConstraint::Using(names) => {
+                (Vec::new(), names.iter().map(|name| single_name(name).cloned()).collect::<Result<_>>()?)
+            }
+            JoinConstraint::Natural => {
+                (Vec::new(), left.visible().map(|column| &column.name).filter(is_in_right).map(Ident::new).collect())
+            }
             JoinConstraint::None => (Vec::new(), Vec::new()),
         };
         if matches!(join_type, JoinType::LeftSemi | JoinType::LeftAnti) {
             columns.truncate(left.columns.len());
         }
         for (at, name) in shared.iter().enumerate() {
-            let ((name, a), (_, b)) = (self.resolve(&[name], &Scope::new(&left.columns))?, self.resolve(&[name], &Scope::new(&right.columns))?);
+            let ((name, a), (_, b)) = (
+                self.resolve(&[name], &Scope::new(&left.columns))?,
+                self.resolve(&[name], &Scope::new(&right.columns))?,
+            );
             conditions.push(site.compare(a.clone(), Operator::Eq, b.clone()).at(site.span)?.expr);
             for twin in columns.iter_mut().filter(|column| column.value == a || column.value == b) {
                 (twin.in_star, twin.needs_table) = (false, true);
@@ -151,13 +183,19 @@ impl Binder<'_> {
             TableFactor::Table { sample: Some(_), .. } | TableFactor::Derived { sample: Some(_), .. } => {
                 return Err(error!("`tablesample` is not supported").hint("filter by `rand() < 0.1`, or use `limit`"));
             }
-            TableFactor::Table { name, alias, args: None, .. } => (self.table(single_name(name).at(self.site(name).span)?)?, alias),
+            TableFactor::Table { name, alias, args: None, .. } => {
+                (self.table(single_name(name).at(self.site(name).span)?)?, alias)
+            }
             TableFactor::Table { name, alias, args: Some(call), .. } => match single_name(name)? {
-                name if name.value.eq_ignore_ascii_case("range") => (self.range(&call.args).at(self.at_name(name))?, alias),
+                name if name.value.eq_ignore_ascii_case("range") => {
+                    (self.range(&call.args).at(self.at_name(name))?, alias)
+                }
                 name => (self.generated(one_row()?, name, &call.args, false)?, alias),
             },
             TableFactor::Derived { lateral: false, subquery, alias, .. } => (self.query(subquery)?.named(None), alias),
-            TableFactor::NestedJoin { table_with_joins, alias } => (self.nested(|binder| binder.joined(None, table_with_joins))?, alias),
+            TableFactor::NestedJoin { table_with_joins, alias } => {
+                (self.nested(|binder| binder.joined(None, table_with_joins))?, alias)
+            }
             TableFactor::Pivot { alias, .. } => (self.pivot(factor)?, alias),
             TableFactor::Unpivot { alias, .. } => (self.unpivot(factor)?, alias),
             _ => return unsupported("this kind of table").at(self.site(factor).span),
@@ -173,15 +211,21 @@ impl Binder<'_> {
     }
 
     fn range(&mut self, arguments: &[FunctionArg]) -> Result<Relation> {
-        let numbers: Option<Vec<i64>> = self.arguments(arguments, &mut Scope::default())?.iter().map(Value::literal_integer).collect();
+        let numbers: Option<Vec<i64>> =
+            self.arguments(arguments, &mut Scope::default())?.iter().map(Value::literal_integer).collect();
         let (start, end, step) = match numbers.as_deref() {
             Some(&[end]) => (0, end, 1),
             Some(&[start, end]) => (start, end, 1),
             Some(&[start, end, step] | &[start, end, step, _]) if step != 0 => (start, end, step),
             _ => bail!("`range` takes whole numbers: an end, or a start, an end and perhaps a step that is not 0"),
         };
-        let schema = std::sync::Arc::new(datafusion::arrow::datatypes::Schema::new(vec![datafusion::arrow::datatypes::Field::new("id", DataType::Int64, false)]));
-        let series = GenerateSeriesTable::new(schema, GenSeriesArgs::Int64Args { start, end, step, include_end: false, name: "range" });
+        let schema = std::sync::Arc::new(datafusion::arrow::datatypes::Schema::new(vec![
+            datafusion::arrow::datatypes::Field::new("id", DataType::Int64, false),
+        ]));
+        let series = GenerateSeriesTable::new(
+            schema,
+            GenSeriesArgs::Int64Args { start, end, step, include_end: false, name: "range" },
+        );
         let scan = LogicalPlanBuilder::scan("range", provider_as_source(std::sync::Arc::new(series)), None)?.build()?;
         let id = Expr::Column(scan.schema().columns().remove(0));
         let position = if step > 0 { id.clone() } else { -id.clone() };

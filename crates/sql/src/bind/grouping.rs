@@ -34,7 +34,8 @@ fn product(left: Sets, right: Sets) -> Result<Sets> {
     if left.len() * right.len() > MOST_SETS {
         bail!("a query may have at most {MOST_SETS} grouping sets");
     }
-    let join = |a: &Vec<usize>, b: &Vec<usize>| a.iter().chain(b.iter().filter(|key| !a.contains(key))).copied().collect();
+    let join =
+        |a: &Vec<usize>, b: &Vec<usize>| a.iter().chain(b.iter().filter(|key| !a.contains(key))).copied().collect();
     Ok(left.iter().flat_map(|a| right.iter().map(move |b| join(a, b))).collect())
 }
 
@@ -57,7 +58,8 @@ impl Grouping {
         site: Site,
     ) -> Result<LogicalPlan> {
         let (input, keys) = extend(input, self.keys.iter().map(|key| site.comparable(key.clone())))?;
-        let readers: Vec<_> = self.keys.iter().zip(&keys).map(|(key, reader)| (key.expr.clone(), reader.expr.clone())).collect();
+        let readers: Vec<_> =
+            self.keys.iter().zip(&keys).map(|(key, reader)| (key.expr.clone(), reader.expr.clone())).collect();
         let group = match &self.sets {
             Some(sets) if !keys.is_empty() => {
                 let sets = sets.iter().map(|set| set.iter().map(|&at| keys[at].expr.clone()).collect());
@@ -67,7 +69,10 @@ impl Grouping {
         };
         for (call, _) in &mut aggregates.0 {
             if matches!(call, Expr::AggregateFunction(function) if function.func.name() == "grouping") {
-                *call = call.clone().map_children(|key| Ok(Transformed::yes(substitute(key, &readers).map_err(data::external)?)))?.data;
+                *call = call
+                    .clone()
+                    .map_children(|key| Ok(Transformed::yes(substitute(key, &readers).map_err(data::external)?)))?
+                    .data;
             }
         }
         if group.is_empty() && aggregates.0.is_empty() {
@@ -77,7 +82,9 @@ impl Grouping {
         for expression in later {
             *expression = substitute(expression.clone(), &readers)?;
             let used = expression.column_refs();
-            if let Some(loose) = columns.iter().find(|column| column.value.expr.try_as_col().is_some_and(|own| used.contains(own))) {
+            if let Some(loose) =
+                columns.iter().find(|column| column.value.expr.try_as_col().is_some_and(|own| used.contains(own)))
+            {
                 return Err(error!("the column `{}` is neither grouped nor aggregated", loose.name)
                     .hint("add it to `group by`, or wrap it in an aggregate such as any_value"));
             }
@@ -90,14 +97,18 @@ impl Binder<'_> {
     pub(super) fn grouping(&mut self, group_by: &GroupByExpr, scope: &mut Scope) -> Result<Grouping> {
         let GroupByExpr::Expressions(items, modifiers) = group_by else {
             let values = scope.aliases.iter().map(|item| item.value.clone());
-            return Ok(Grouping::by(values.filter(|value| scope.is_plain(value) && value.literal().is_none()).collect()));
+            return Ok(Grouping::by(
+                values.filter(|value| scope.is_plain(value) && value.literal().is_none()).collect(),
+            ));
         };
         let mut keys: Vec<Value> = Vec::new();
         let mut positions = |binder: &mut Self, groups: &[Vec<ast::Expr>]| {
             let mut position = |expression: &ast::Expr| {
                 let key = binder.item_or_expression(expression, scope)?;
                 if !scope.is_plain(&key) {
-                    return Err(error!("`group by` cannot use an aggregate or a window").at(binder.site(expression).span));
+                    return Err(
+                        error!("`group by` cannot use an aggregate or a window").at(binder.site(expression).span)
+                    );
                 }
                 Ok(keys.iter().position(|known| *known == key).unwrap_or_else(|| {
                     keys.push(key);
@@ -136,7 +147,12 @@ impl Binder<'_> {
     /// In `having`, a name is a grouped column first, and then an item of the select list.
     pub(super) fn having(&mut self, condition: &ast::Expr, grouping: &Grouping, scope: &mut Scope) -> Result<Expr> {
         let items = scope.aliases.clone();
-        let is_key = |item: &Column| scope.columns.iter().any(|column| names::same(&column.name, &item.name) && grouping.keys.contains(&column.value));
+        let is_key = |item: &Column| {
+            scope
+                .columns
+                .iter()
+                .any(|column| names::same(&column.name, &item.name) && grouping.keys.contains(&column.value))
+        };
         (scope.aliases, scope.aliases_first) = (items.iter().filter(|item| !is_key(item)).cloned().collect(), true);
         let condition = self.condition(condition, scope);
         (scope.aliases, scope.aliases_first) = (items, false);

@@ -18,7 +18,9 @@ impl Site {
             ast::Value::Null => Value::null(),
             ast::Value::Boolean(value) => (*value).into(),
             ast::Value::SingleQuotedString(text) => text.as_str().into(),
-            ast::Value::Number(digits, is_long) => self.number_literal(&format!("{sign}{digits}{}", if *is_long { "l" } else { "" }))?,
+            ast::Value::Number(digits, is_long) => {
+                self.number_literal(&format!("{sign}{digits}{}", if *is_long { "l" } else { "" }))?
+            }
             ast::Value::HexStringLiteral(digits) => self.call("unhex", vec![digits.as_str().into()])?,
             other => return unsupported(format_args!("the literal {other}")),
         })
@@ -56,7 +58,8 @@ impl Site {
     }
 
     fn parsed(&self, text: &str, data_type: &DataType) -> Result<Value> {
-        let parsed = Caster::new(self.zone(), Strictness::Ansi).cast(&ScalarValue::from(text).to_array()?, data_type)?;
+        let parsed =
+            Caster::new(self.zone(), Strictness::Ansi).cast(&ScalarValue::from(text).to_array()?, data_type)?;
         Ok(ScalarValue::try_from_array(&parsed, 0)?.into())
     }
 }

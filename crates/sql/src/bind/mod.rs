@@ -22,8 +22,8 @@ use data::types;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::sqlparser::ast::{self, Spanned};
-use operators::explode::Element;
 pub(crate) use from::GENERATORS;
+use operators::explode::Element;
 use scope::{Column, Relation, Scope};
 
 use crate::parse;
@@ -82,7 +82,12 @@ pub fn plan_query(sql: &Text, catalog: &dyn Catalog) -> Result<LogicalPlan> {
 
 /// A plan with one column that says whether the condition holds, for each row of `table` or else once.
 /// `:name` stands for a column of the table, or for what `variable` gives.
-pub fn plan_condition(sql: &Text, table: Option<LogicalPlan>, variable: &dyn Fn(&str) -> Result<String>, catalog: &dyn Catalog) -> Result<LogicalPlan> {
+pub fn plan_condition(
+    sql: &Text,
+    table: Option<LogicalPlan>,
+    variable: &dyn Fn(&str) -> Result<String>,
+    catalog: &dyn Catalog,
+) -> Result<LogicalPlan> {
     let relation = Relation::of(table.map_or_else(|| LogicalPlanBuilder::empty(true).build(), Ok)?, None)?;
     let parameter = |name: &str| match relation.visible().find(|column| names::same(&column.name, name)) {
         Some(column) => Ok(column.value.expr.clone()),
@@ -94,12 +99,20 @@ pub fn plan_condition(sql: &Text, table: Option<LogicalPlan>, variable: &dyn Fn(
 }
 
 /// The option `fields` of an explode: named expressions over the elements that `input` has.
-pub fn plan_select_list(sql: &Text, input: &LogicalPlan, elements: &[Element], catalog: &dyn Catalog) -> Result<Vec<(String, Expr)>> {
+pub fn plan_select_list(
+    sql: &Text,
+    input: &LogicalPlan,
+    elements: &[Element],
+    catalog: &dyn Catalog,
+) -> Result<Vec<(String, Expr)>> {
     let mut binder = Binder::new(sql, catalog);
     let site = Site { clock: catalog.clock(), span: sql.span() };
     let mut columns = Vec::new();
     for element in elements {
-        let value = Value::new(element.value.clone(), datafusion::logical_expr::ExprSchemable::get_type(&element.value, input.schema())?);
+        let value = Value::new(
+            element.value.clone(),
+            datafusion::logical_expr::ExprSchemable::get_type(&element.value, input.schema())?,
+        );
         let table = Some(element.name.clone());
         let mut fields = match &value.data_type {
             DataType::Struct(_) => site.fields(&value)?,
@@ -111,7 +124,8 @@ pub fn plan_select_list(sql: &Text, input: &LogicalPlan, elements: &[Element], c
                 fields.push((whole.to_owned(), value.clone()));
             }
         }
-        let column = |(at, (name, value))| Column { table: table.clone(), in_star: at < own, ..Column::new(name, value) };
+        let column =
+            |(at, (name, value))| Column { table: table.clone(), in_star: at < own, ..Column::new(name, value) };
         columns.extend(fields.into_iter().enumerate().map(column));
     }
     let items = binder.select_items(&parse::select_list(sql)?, &mut Scope::new(&columns))?;
@@ -120,7 +134,15 @@ pub fn plan_select_list(sql: &Text, input: &LogicalPlan, elements: &[Element], c
 
 impl<'a> Binder<'a> {
     fn new(sql: &'a Text, catalog: &'a dyn Catalog) -> Self {
-        Self { catalog, functions: catalog.functions(), sql, parameters: None, common_tables: Vec::new(), outer: Vec::new(), depth: 0 }
+        Self {
+            catalog,
+            functions: catalog.functions(),
+            sql,
+            parameters: None,
+            common_tables: Vec::new(),
+            outer: Vec::new(),
+            depth: 0,
+        }
     }
 
     fn site(&self, node: &impl Spanned) -> Site {
@@ -145,10 +167,17 @@ impl<'a> Binder<'a> {
     fn inline(&mut self, at: usize, arguments: Vec<Value>, site: Site) -> Result<Value> {
         let function = &self.functions[at];
         if arguments.len() != function.parameters.len() {
-            bail!("`{}` takes ({}), and is given {} arguments", function.name, function.parameters.join(", "), arguments.len());
+            bail!(
+                "`{}` takes ({}), and is given {} arguments",
+                function.name,
+                function.parameters.join(", "),
+                arguments.len()
+            );
         }
-        let columns: Vec<_> = function.parameters.iter().zip(arguments).map(|(name, value)| Column::new(name.clone(), value)).collect();
-        let mut binder = Binder { functions: &self.functions[..at], depth: self.depth, ..Binder::new(&function.body, self.catalog) };
+        let columns: Vec<_> =
+            function.parameters.iter().zip(arguments).map(|(name, value)| Column::new(name.clone(), value)).collect();
+        let mut binder =
+            Binder { functions: &self.functions[..at], depth: self.depth, ..Binder::new(&function.body, self.catalog) };
         let value = binder.expression(&parse::expression(&function.body)?, &mut Scope::new(&columns))?;
         function.result_type.iter().try_fold(value, |value, result_type| site.cast(value, result_type))
     }

@@ -1,6 +1,8 @@
 //! The name that Spark gives a select item that has no alias.
 
-use datafusion::sql::sqlparser::ast::{self, AccessExpr, BinaryOperator, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident};
+use datafusion::sql::sqlparser::ast::{
+    self, AccessExpr, BinaryOperator, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident,
+};
 
 /// Gives the name of a column or a field as its source spells it.
 type SourceName<'a> = &'a dyn Fn(&[&Ident]) -> Option<String>;
@@ -8,7 +10,11 @@ type SourceName<'a> = &'a dyn Fn(&[&Ident]) -> Option<String>;
 pub fn column_name(expression: &Expr, source_name: SourceName) -> String {
     match expression {
         Expr::Nested(inner) => column_name(inner, source_name),
-        Expr::CompoundFieldAccess { access_chain, .. } if let Some(AccessExpr::Dot(Expr::Identifier(field))) = access_chain.last() => field.value.clone(),
+        Expr::CompoundFieldAccess { access_chain, .. }
+            if let Some(AccessExpr::Dot(Expr::Identifier(field))) = access_chain.last() =>
+        {
+            field.value.clone()
+        }
         // A cast of a column keeps the column's name.
         Expr::Function(call)
             if call.name.to_string().to_ascii_lowercase().ends_with("cast")
@@ -33,10 +39,14 @@ fn text(expression: &Expr, source_name: SourceName) -> String {
     let of = |inner: &Expr| text(inner, source_name);
     match expression {
         Expr::Identifier(name) => source_name(&[name]).unwrap_or_else(|| name.value.clone()),
-        Expr::CompoundIdentifier(parts) => source_name(&parts.iter().collect::<Vec<_>>()).unwrap_or_else(|| expression.to_string()),
+        Expr::CompoundIdentifier(parts) => {
+            source_name(&parts.iter().collect::<Vec<_>>()).unwrap_or_else(|| expression.to_string())
+        }
         Expr::Nested(inner) => of(inner),
         Expr::Value(value) => value.value.clone().into_string().unwrap_or_else(|| value.to_string()),
-        Expr::BinaryOp { left, op: BinaryOperator::StringConcat, right } => format!("concat({}, {})", of(left), of(right)),
+        Expr::BinaryOp { left, op: BinaryOperator::StringConcat, right } => {
+            format!("concat({}, {})", of(left), of(right))
+        }
         Expr::BinaryOp { left, op, right } => format!("({} {op} {})", of(left), of(right)),
         Expr::IsNull(inner) => format!("({} IS NULL)", of(inner)),
         Expr::IsNotNull(inner) => format!("({} IS NOT NULL)", of(inner)),
@@ -45,7 +55,9 @@ fn text(expression: &Expr, source_name: SourceName) -> String {
             let is_distinct = matches!(&call.args, FunctionArguments::List(list) if list.duplicate_treatment == Some(ast::DuplicateTreatment::Distinct));
             match (call.name.to_string().to_ascii_lowercase().as_str(), &texts[..]) {
                 ("count", []) => "count(1)".into(),
-                (cast @ ("cast" | "try_cast"), [value, to]) => format!("{}({value} AS {})", cast.to_uppercase(), to.to_uppercase()),
+                (cast @ ("cast" | "try_cast"), [value, to]) => {
+                    format!("{}({value} AS {})", cast.to_uppercase(), to.to_uppercase())
+                }
                 ("#literal", [value, kind]) => format!("{} '{value}'", kind.to_uppercase()),
                 (name, _) => format!("{name}({}{})", if is_distinct { "DISTINCT " } else { "" }, texts.join(", ")),
             }

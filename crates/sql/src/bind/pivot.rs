@@ -26,7 +26,14 @@ fn label(item: &ExprWithAlias, separator: &str) -> String {
 impl Binder<'_> {
     /// Groups by the columns that it does not use, with each aggregate filtered to each listed value.
     pub(super) fn pivot(&mut self, factor: &TableFactor) -> Result<Relation> {
-        let TableFactor::Pivot { table, aggregate_functions, value_column, value_source: PivotValueSource::List(wanted), .. } = factor else {
+        let TableFactor::Pivot {
+            table,
+            aggregate_functions,
+            value_column,
+            value_source: PivotValueSource::List(wanted),
+            ..
+        } = factor
+        else {
             return unsupported("a pivot without a list of values");
         };
         let (input, site) = (self.nested(|binder| binder.factor(table))?, self.site(factor));
@@ -46,23 +53,40 @@ impl Binder<'_> {
             let has_rows = scope.aggregates.get_or_insert_default().add(has_rows.unwrap_or_else(|| site.count_rows()));
             let own = if values_are_tuple(item) { format!("{{{}}}", label(item, ", ")) } else { label(item, "") };
             for aggregate in aggregate_functions {
-                let name = if aggregate_functions.len() == 1 { own.clone() } else { format!("{own}_{}", label(aggregate, "")) };
+                let name = if aggregate_functions.len() == 1 {
+                    own.clone()
+                } else {
+                    format!("{own}_{}", label(aggregate, ""))
+                };
                 // Even a count is null where the value does not occur.
                 let occurs = site.compare(has_rows.clone(), Operator::Gt, 0i64.into())?.expr;
-                results.push(Column::new(name, site.choose(vec![(occurs, self.expression(&aggregate.expr, &mut scope)?)], Value::null())?));
+                results.push(Column::new(
+                    name,
+                    site.choose(vec![(occurs, self.expression(&aggregate.expr, &mut scope)?)], Value::null())?,
+                ));
             }
         }
         let aggregates = scope.aggregates.unwrap_or_default();
-        let is_used = |column: &&Column| aggregates.0.iter().any(|(call, _)| call.exists(|part| Ok(*part == column.value.expr)).unwrap_or(true));
+        let is_used = |column: &&Column| {
+            aggregates.0.iter().any(|(call, _)| call.exists(|part| Ok(*part == column.value.expr)).unwrap_or(true))
+        };
         let mut columns: Vec<Column> = input.visible().filter(|column| !is_used(column)).cloned().collect();
         let grouping = Grouping::by(columns.iter().map(|column| column.value.clone()).collect());
         columns.extend(results);
-        let plan = grouping.aggregate(input.plan.clone(), aggregates, columns.iter_mut().map(|column| &mut column.value.expr), &input.columns, site)?;
+        let plan = grouping.aggregate(
+            input.plan.clone(),
+            aggregates,
+            columns.iter_mut().map(|column| &mut column.value.expr),
+            &input.columns,
+            site,
+        )?;
         Relation::select(plan, columns)
     }
 
     pub(super) fn unpivot(&mut self, factor: &TableFactor) -> Result<Relation> {
-        let TableFactor::Unpivot { table, value, name, columns: groups, null_inclusion, .. } = factor else { return unsupported("this unpivot") };
+        let TableFactor::Unpivot { table, value, name, columns: groups, null_inclusion, .. } = factor else {
+            return unsupported("this unpivot");
+        };
         let (input, site) = (self.nested(|binder| binder.factor(table))?, self.site(factor));
         let mut cells = Vec::new();
         for group in groups {
@@ -75,7 +99,9 @@ impl Binder<'_> {
         let kept: Vec<Column> = input.visible().filter(|column| !cells.contains(&column.value)).cloned().collect();
         cells.insert(0, (groups.len() as i32).into());
         let (generator, mut added) = Generator::new("stack", cells, false, site).at(site.span)?;
-        let names = [name.value.clone()].into_iter().chain(parts(value).iter().map(|part| naming::column_name(part, &|_| None)));
+        let names = [name.value.clone()]
+            .into_iter()
+            .chain(parts(value).iter().map(|part| naming::column_name(part, &|_| None)));
         added.iter_mut().zip(names).for_each(|(column, name)| column.name = name);
         let mut plan = LogicalPlanBuilder::from(generator.over(input.plan)?);
         let any_value = added[1..].iter().map(|column| column.value.expr.clone().is_not_null()).reduce(Expr::or);

@@ -6,8 +6,12 @@ use base::{At, Result, bail, error};
 use data::plan::{self, POSITION};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::functions_window::expr_fn::row_number;
-use datafusion::logical_expr::{Expr, ExprFunctionExt, JoinType, LogicalPlan, LogicalPlanBuilder, Operator, Sort, SortExpr, Union, lit};
-use datafusion::sql::sqlparser::ast::{self, LimitClause, OrderBy, OrderByKind, OrderByOptions, SetExpr, SetOperator, SetQuantifier};
+use datafusion::logical_expr::{
+    Expr, ExprFunctionExt, JoinType, LogicalPlan, LogicalPlanBuilder, Operator, Sort, SortExpr, Union, lit,
+};
+use datafusion::sql::sqlparser::ast::{
+    self, LimitClause, OrderBy, OrderByKind, OrderByOptions, SetExpr, SetOperator, SetQuantifier,
+};
 
 use super::scope::{Column, Relation, Scope};
 use super::{Binder, fresh, unsupported};
@@ -42,7 +46,11 @@ impl Site {
         });
         let common = common.collect::<Result<Vec<_>>>()?;
         let cast = |relation: Relation| {
-            let columns = relation.columns.into_iter().zip(&common).map(|(column, to)| Ok(Column::new(column.name, self.cast(column.value, to)?)));
+            let columns = relation
+                .columns
+                .into_iter()
+                .zip(&common)
+                .map(|(column, to)| Ok(Column::new(column.name, self.cast(column.value, to)?)));
             Relation::select(relation.plan, columns.collect::<Result<_>>()?)
         };
         relations.into_iter().map(cast).collect()
@@ -67,7 +75,9 @@ impl Site {
                 return self.distinct(side);
             }
             let (name, number) = fresh("", DataType::UInt64);
-            let numbering = row_number().partition_by(side.values().into_iter().map(|value| self.comparable(value).expr).collect()).build()?;
+            let numbering = row_number()
+                .partition_by(side.values().into_iter().map(|value| self.comparable(value).expr).collect())
+                .build()?;
             let number = Column { in_star: false, ..Column::new(name.clone(), number) };
             let plan = LogicalPlanBuilder::from(side.plan).window([numbering.alias(name)])?.build()?;
             Ok(Relation { plan, columns: side.columns.into_iter().chain([number]).collect() })
@@ -75,8 +85,13 @@ impl Site {
         let mut sides = self.aligned(sides)?.into_iter().map(prepare).collect::<Result<Vec<_>>>()?;
         let (right, left) = (sides.remove(1), sides.remove(0));
         let pairs = left.columns.iter().zip(&right.columns);
-        let equal = pairs.map(|(a, b)| Ok(self.compare(a.value.clone(), Operator::IsNotDistinctFrom, b.value.clone())?.expr));
-        let plan = LogicalPlanBuilder::from(left.plan.clone()).join_on(right.plan.clone(), join_type, equal.collect::<Result<Vec<_>>>()?)?;
+        let equal =
+            pairs.map(|(a, b)| Ok(self.compare(a.value.clone(), Operator::IsNotDistinctFrom, b.value.clone())?.expr));
+        let plan = LogicalPlanBuilder::from(left.plan.clone()).join_on(
+            right.plan.clone(),
+            join_type,
+            equal.collect::<Result<Vec<_>>>()?,
+        )?;
         Relation::select(plan.build()?, left.visible().cloned().collect())
     }
 }
@@ -94,7 +109,8 @@ impl Binder<'_> {
             return unsupported("`with recursive`");
         }
         for common in query.with.iter().flat_map(|with| &with.cte_tables) {
-            let relation = self.query(&common.query)?.aliased(Some(&common.alias)).at(self.at_name(&common.alias.name))?;
+            let relation =
+                self.query(&common.query)?.aliased(Some(&common.alias)).at(self.at_name(&common.alias.name))?;
             self.common_tables.push((common.alias.name.value.clone(), relation));
         }
         let mut relation = match &*query.body {
@@ -107,7 +123,9 @@ impl Binder<'_> {
         };
         let (limit, offset) = match &query.limit_clause {
             None => return Ok(relation),
-            Some(LimitClause::LimitOffset { limit, offset, .. }) => (limit.as_ref(), offset.as_ref().map(|offset| &offset.value)),
+            Some(LimitClause::LimitOffset { limit, offset, .. }) => {
+                (limit.as_ref(), offset.as_ref().map(|offset| &offset.value))
+            }
             Some(LimitClause::OffsetCommaLimit { offset, limit }) => (Some(limit), Some(offset)),
         };
         let mut count = |count: &ast::Expr| {
@@ -128,17 +146,21 @@ impl Binder<'_> {
                 let site = Site { clock: self.catalog.clock(), span: None };
                 Ok(scope.aliases.iter().map(|column| site.sort_key(column.value.clone(), options)).collect())
             }
-            Some(OrderByKind::Expressions(keys)) => {
-                keys.iter().map(|key| Ok(self.site(&key.expr).sort_key(self.item_or_expression(&key.expr, scope)?, &key.options))).collect()
-            }
+            Some(OrderByKind::Expressions(keys)) => keys
+                .iter()
+                .map(|key| Ok(self.site(&key.expr).sort_key(self.item_or_expression(&key.expr, scope)?, &key.options)))
+                .collect(),
         }
     }
 
     pub(super) fn item_or_expression(&mut self, expression: &ast::Expr, scope: &mut Scope) -> Result<Value> {
         let value = self.expression(expression, scope)?;
-        let Some(position) = value.literal_integer().filter(|_| matches!(expression, ast::Expr::Value(_))) else { return Ok(value) };
+        let Some(position) = value.literal_integer().filter(|_| matches!(expression, ast::Expr::Value(_))) else {
+            return Ok(value);
+        };
         let item = usize::try_from(position - 1).ok().and_then(|at| scope.aliases.get(at));
-        item.map(|item| item.value.clone()).ok_or_else(|| error!("the select list has no item {position}").at(self.site(expression).span))
+        item.map(|item| item.value.clone())
+            .ok_or_else(|| error!("the select list has no item {position}").at(self.site(expression).span))
     }
 
     fn set_expression(&mut self, body: &SetExpr) -> Result<Relation> {
@@ -150,13 +172,18 @@ impl Binder<'_> {
                 let keeps_repeats = *set_quantifier == SetQuantifier::All;
                 // A long chain of one kind of union becomes one node.
                 let mut sides = vec![&**right, left];
-                while let Some(SetExpr::SetOperation { left, op: SetOperator::Union, set_quantifier: inner, right }) = sides.last()
+                while let Some(SetExpr::SetOperation { left, op: SetOperator::Union, set_quantifier: inner, right }) =
+                    sides.last()
                     && (*op, inner) == (SetOperator::Union, set_quantifier)
                 {
                     sides.pop();
                     sides.extend([&**right, left]);
                 }
-                let sides = sides.into_iter().rev().map(|side| self.nested(|binder| binder.set_expression(side))).collect::<Result<_>>()?;
+                let sides = sides
+                    .into_iter()
+                    .rev()
+                    .map(|side| self.nested(|binder| binder.set_expression(side)))
+                    .collect::<Result<_>>()?;
                 let site = self.site(&**right);
                 let combined = match op {
                     SetOperator::Union if keeps_repeats => site.union(sides),

@@ -40,7 +40,8 @@ impl Relation {
     /// A table whose columns have the names that the user sees.
     pub fn of(plan: LogicalPlan, table: Option<&str>) -> Result<Self> {
         let columns = plan.schema().fields().iter().zip(plan::columns(&plan));
-        let columns = columns.map(|(field, expr)| Column::new(field.name().clone(), Value::new(expr, field.data_type().clone())));
+        let columns =
+            columns.map(|(field, expr)| Column::new(field.name().clone(), Value::new(expr, field.data_type().clone())));
         let columns = columns.collect();
         Ok(Self::select(plan, columns)?.named(table))
     }
@@ -147,15 +148,22 @@ impl<'a> Scope<'a> {
 fn lookup<'a>(columns: &'a [Column], parts: &[&Ident]) -> Result<Option<(&'a Column, usize)>> {
     for used in (1..=parts.len().min(2)).rev() {
         let name = &parts[used - 1].value;
-        let is_reachable = |column: &Column| if used == 2 { column.is_in(&parts[0].value) } else { !column.needs_table };
-        let mut found: Vec<_> = columns.iter().filter(|column| names::same(&column.name, name) && is_reachable(column)).collect();
+        let is_reachable =
+            |column: &Column| if used == 2 { column.is_in(&parts[0].value) } else { !column.needs_table };
+        let mut found: Vec<_> =
+            columns.iter().filter(|column| names::same(&column.name, name) && is_reachable(column)).collect();
         found.dedup_by(|a, b| a.value == b.value);
         match found[..] {
             [] => {}
             [only] => return Ok(Some((only, used))),
             _ => {
-                let tables: Vec<_> = found.iter().filter_map(|column| Some(format!("{}.{name}", column.table.as_ref()?))).collect();
-                let hint = if tables.len() > 1 { format!("write {}", tables.join(" or ")) } else { "give each a name of its own".into() };
+                let tables: Vec<_> =
+                    found.iter().filter_map(|column| Some(format!("{}.{name}", column.table.as_ref()?))).collect();
+                let hint = if tables.len() > 1 {
+                    format!("write {}", tables.join(" or "))
+                } else {
+                    "give each a name of its own".into()
+                };
                 return Err(error!("the column `{name}` is ambiguous").hint(hint));
             }
         }
@@ -172,16 +180,25 @@ impl Binder<'_> {
         for (level, columns) in own.into_iter().chain(self.outer.iter().rev().map(Vec::as_slice)).enumerate() {
             let Some((column, used)) = lookup(columns, parts).at(site.span)? else { continue };
             let value = if level < own.len() { column.value.clone() } else { from_outside(column.value.clone())? };
-            return parts[used..].iter().try_fold((column.name.clone(), value), |(_, value), field| site.field(value, &field.value).at(site.span));
+            return parts[used..].iter().try_fold((column.name.clone(), value), |(_, value), field| {
+                site.field(value, &field.value).at(site.span)
+            });
         }
         let known = || scope.columns.iter().chain(&scope.aliases).chain(self.outer.iter().flatten());
         let error = match parts {
-            [table, name, ..] if known().any(|column| column.is_in(&table.value)) => {
-                Error::unknown("column", &name.value, known().filter(|column| column.is_in(&table.value)).map(|column| &column.name))
-            }
+            [table, name, ..] if known().any(|column| column.is_in(&table.value)) => Error::unknown(
+                "column",
+                &name.value,
+                known().filter(|column| column.is_in(&table.value)).map(|column| &column.name),
+            ),
             [first, _, ..] => {
-                let tables: std::collections::BTreeSet<_> = known().filter_map(|column| column.table.as_ref()).collect();
-                Error::unknown("table or column", &first.value, tables.into_iter().chain(known().map(|column| &column.name)))
+                let tables: std::collections::BTreeSet<_> =
+                    known().filter_map(|column| column.table.as_ref()).collect();
+                Error::unknown(
+                    "table or column",
+                    &first.value,
+                    tables.into_iter().chain(known().map(|column| &column.name)),
+                )
             }
             _ => Error::unknown("column", &parts[0].value, known().map(|column| &column.name)),
         };
@@ -192,7 +209,10 @@ impl Binder<'_> {
 /// A column of an enclosing query, as a subquery refers to it.
 fn from_outside(value: Value) -> Result<Value> {
     let outside = |part| match part {
-        Expr::Column(column) => Ok(Transformed::yes(Expr::OuterReferenceColumn(types::field(&column.name, value.data_type.clone()), column))),
+        Expr::Column(column) => Ok(Transformed::yes(Expr::OuterReferenceColumn(
+            types::field(&column.name, value.data_type.clone()),
+            column,
+        ))),
         other => Ok(Transformed::no(other)),
     };
     Ok(Value::new(value.expr.clone().transform_up(outside)?.data, value.data_type))

@@ -4,7 +4,9 @@ use base::{At, Error, Result, bail, error, names};
 use data::plan;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
-use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName, OrderBy, OrderByKind, SelectItem, SelectItemQualifiedWildcardKind};
+use datafusion::sql::sqlparser::ast::{
+    self, Ident, ObjectName, OrderBy, OrderByKind, SelectItem, SelectItemQualifiedWildcardKind,
+};
 
 use super::from::{GENERATORS, single_name};
 use super::query::sort;
@@ -34,11 +36,21 @@ impl Binder<'_> {
             return unsupported("`cluster by` or `distribute by`").at(site.span);
         }
         let input = self.tables(select)?;
-        let condition = select.selection.as_ref().map(|condition| self.condition(condition, &mut Scope::new(&input.columns))).transpose()?;
+        let condition = select
+            .selection
+            .as_ref()
+            .map(|condition| self.condition(condition, &mut Scope::new(&input.columns)))
+            .transpose()?;
         let mut plan = filter(input.plan, condition)?;
 
         let (aggregates, windows) = (Some(Pending::default()), Some(Pending::default()));
-        let mut scope = Scope { named_windows: &select.named_window, aggregates, windows, generators: Some(Vec::new()), ..Scope::new(&input.columns) };
+        let mut scope = Scope {
+            named_windows: &select.named_window,
+            aggregates,
+            windows,
+            generators: Some(Vec::new()),
+            ..Scope::new(&input.columns)
+        };
         let mut items = self.select_items(&select.projection, &mut scope)?;
         scope.aliases = items.clone();
         let grouping = self.grouping(&select.group_by, &mut scope)?;
@@ -47,12 +59,16 @@ impl Binder<'_> {
         // Sorting all rows is one way of sorting each partition.
         let sort_by = OrderBy { kind: OrderByKind::Expressions(select.sort_by.clone()), interpolate: None };
         let mut keys = self.order_by(order_by.or(Some(&sort_by)), &mut scope)?;
-        let (aggregates, mut windows, mut generators) =
-            (scope.aggregates.unwrap_or_default(), scope.windows.unwrap_or_default(), scope.generators.unwrap_or_default());
+        let (aggregates, mut windows, mut generators) = (
+            scope.aggregates.unwrap_or_default(),
+            scope.windows.unwrap_or_default(),
+            scope.generators.unwrap_or_default(),
+        );
 
         if grouping.is_present() || !aggregates.0.is_empty() || having.is_some() {
             let later = items.iter_mut().map(|item| &mut item.value.expr).chain(&mut having).chain(&mut qualify);
-            let later = later.chain(keys.iter_mut().map(|key| &mut key.expr)).chain(windows.0.iter_mut().map(|(call, _)| call));
+            let later =
+                later.chain(keys.iter_mut().map(|key| &mut key.expr)).chain(windows.0.iter_mut().map(|(call, _)| call));
             let later = later.chain(generators.iter_mut().map(|generator| &mut generator.array.expr));
             plan = grouping.aggregate(plan, aggregates, later, &input.columns, site).at(site.span)?;
         }
@@ -74,7 +90,12 @@ impl Binder<'_> {
         for key in &mut keys {
             key.expr = substitute(key.expr.clone(), &readers)?;
             let missing = key.expr.column_refs().into_iter().filter(|column| !result.plan.schema().has_column(column));
-            carried.extend(missing.map(|column| Expr::Column(column.clone())).filter(|column| !carried.contains(column)).collect::<Vec<_>>());
+            carried.extend(
+                missing
+                    .map(|column| Expr::Column(column.clone()))
+                    .filter(|column| !carried.contains(column))
+                    .collect::<Vec<_>>(),
+            );
         }
         if carried.is_empty() {
             return Ok(Relation { plan: sort(result.plan, keys), ..result });
@@ -95,10 +116,15 @@ impl Binder<'_> {
                 SelectItem::ExprWithAliases { expr, aliases } => (expr, aliases.iter().collect()),
                 SelectItem::Wildcard(options) | SelectItem::QualifiedWildcard(_, options) => {
                     let qualifier = match item {
-                        SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(name), _) => Some(name),
+                        SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(name), _) => {
+                            Some(name)
+                        }
                         _ => None,
                     };
-                    let left_out = options.opt_except.iter().flat_map(|except| [&except.first_element].into_iter().chain(&except.additional_elements));
+                    let left_out = options
+                        .opt_except
+                        .iter()
+                        .flat_map(|except| [&except.first_element].into_iter().chain(&except.additional_elements));
                     all.extend(self.star(qualifier, left_out.collect(), scope).at(self.site(item).span)?);
                     continue;
                 }
@@ -119,7 +145,8 @@ impl Binder<'_> {
             && scope.generators.is_some()
         {
             let site = self.site(expression);
-            let (generator, columns) = Generator::new(&name, self.arguments(calls::arguments(call)?, scope)?, false, site).at(site.span)?;
+            let (generator, columns) =
+                Generator::new(&name, self.arguments(calls::arguments(call)?, scope)?, false, site).at(site.span)?;
             scope.generators.get_or_insert_default().push(generator);
             return Ok(columns);
         }
@@ -129,9 +156,20 @@ impl Binder<'_> {
     }
 
     /// `*`, `table.*` or `struct.*`.
-    pub(super) fn star(&self, qualifier: Option<&ObjectName>, left_out: Vec<&Ident>, scope: &Scope) -> Result<Vec<Column>> {
+    pub(super) fn star(
+        &self,
+        qualifier: Option<&ObjectName>,
+        left_out: Vec<&Ident>,
+        scope: &Scope,
+    ) -> Result<Vec<Column>> {
         let parts: Vec<&Ident> = qualifier.iter().flat_map(|name| &name.0).filter_map(|part| part.as_ident()).collect();
-        let of_table = |table: &Ident| scope.columns.iter().filter(|column| column.is_in(&table.value) && (column.in_star || column.needs_table)).collect::<Vec<_>>();
+        let of_table = |table: &Ident| {
+            scope
+                .columns
+                .iter()
+                .filter(|column| column.is_in(&table.value) && (column.in_star || column.needs_table))
+                .collect::<Vec<_>>()
+        };
         let plain = |column: &Column| (column.name.clone(), column.value.clone());
         let mut columns: Vec<_> = match parts[..] {
             [] if scope.columns.is_empty() => bail!("`*` needs a table to select from"),
@@ -141,7 +179,8 @@ impl Binder<'_> {
         };
         for name in left_out {
             if !columns.iter().any(|(known, _)| names::same(known, &name.value)) {
-                return Err(Error::unknown("column", &name.value, columns.iter().map(|(known, _)| known)).at(self.at_name(name)));
+                return Err(Error::unknown("column", &name.value, columns.iter().map(|(known, _)| known))
+                    .at(self.at_name(name)));
             }
             columns.retain(|(known, _)| !names::same(known, &name.value));
         }

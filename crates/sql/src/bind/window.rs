@@ -13,16 +13,31 @@ use crate::operators::DURATION;
 use crate::value::{Site, Value};
 
 impl Binder<'_> {
-    pub(super) fn frame(&mut self, over: &WindowType, needs_order: bool, site: Site, scope: &mut Scope) -> Result<Frame> {
+    pub(super) fn frame(
+        &mut self,
+        over: &WindowType,
+        needs_order: bool,
+        site: Site,
+        scope: &mut Scope,
+    ) -> Result<Frame> {
         let spec: &WindowSpec = match over {
             WindowType::WindowSpec(spec @ WindowSpec { window_name: None, .. }) => spec,
             WindowType::WindowSpec(_) => return unsupported("adding to a named window"),
-            WindowType::NamedWindow(name) => match scope.named_windows.iter().find(|known| names::same(&known.0.value, &name.value)) {
-                Some(ast::NamedWindowDefinition(_, NamedWindowExpr::WindowSpec(spec))) => spec,
-                _ => return Err(Error::unknown("window", &name.value, scope.named_windows.iter().map(|known| &known.0.value))),
-            },
+            WindowType::NamedWindow(name) => {
+                match scope.named_windows.iter().find(|known| names::same(&known.0.value, &name.value)) {
+                    Some(ast::NamedWindowDefinition(_, NamedWindowExpr::WindowSpec(spec))) => spec,
+                    _ => {
+                        return Err(Error::unknown(
+                            "window",
+                            &name.value,
+                            scope.named_windows.iter().map(|known| &known.0.value),
+                        ));
+                    }
+                }
+            }
         };
-        let partition_by = self.expressions(&spec.partition_by, scope)?.into_iter().map(|key| site.comparable(key).expr).collect();
+        let partition_by =
+            self.expressions(&spec.partition_by, scope)?.into_iter().map(|key| site.comparable(key).expr).collect();
         let mut keys = self.expressions(spec.order_by.iter().map(|key| &key.expr), scope)?;
         if needs_order && keys.is_empty() {
             bail!("this function's window needs `order by`");
@@ -36,18 +51,30 @@ impl Binder<'_> {
                     ast::WindowFrameUnits::Groups => return unsupported("a frame of `groups`"),
                 };
                 let mut bound = |bound: &ast::WindowFrameBound| {
-                    let (ast::WindowFrameBound::Preceding(distance) | ast::WindowFrameBound::Following(distance)) = bound else {
+                    let (ast::WindowFrameBound::Preceding(distance) | ast::WindowFrameBound::Following(distance)) =
+                        bound
+                    else {
                         return Ok(WindowFrameBound::CurrentRow);
                     };
                     let distance = self.expressions(distance.as_deref(), &mut Scope::default())?.pop();
-                    let distance = distance.map_or(Ok(ScalarValue::UInt64(None)), |distance| site.distance(distance, units, &mut keys))?;
+                    let distance = distance
+                        .map_or(Ok(ScalarValue::UInt64(None)), |distance| site.distance(distance, units, &mut keys))?;
                     let is_before = matches!(bound, ast::WindowFrameBound::Preceding(_));
-                    Ok::<_, Error>(if is_before { WindowFrameBound::Preceding(distance) } else { WindowFrameBound::Following(distance) })
+                    Ok::<_, Error>(if is_before {
+                        WindowFrameBound::Preceding(distance)
+                    } else {
+                        WindowFrameBound::Following(distance)
+                    })
                 };
-                WindowFrame::new_bounds(units, bound(start_bound)?, bound(end_bound.as_ref().unwrap_or(&ast::WindowFrameBound::CurrentRow))?)
+                WindowFrame::new_bounds(
+                    units,
+                    bound(start_bound)?,
+                    bound(end_bound.as_ref().unwrap_or(&ast::WindowFrameBound::CurrentRow))?,
+                )
             }
         };
-        let mut order_by: Vec<_> = keys.into_iter().zip(&spec.order_by).map(|(key, written)| site.sort_key(key, &written.options)).collect();
+        let mut order_by: Vec<_> =
+            keys.into_iter().zip(&spec.order_by).map(|(key, written)| site.sort_key(key, &written.options)).collect();
         if order_by.is_empty() && bounds.units == WindowFrameUnits::Range {
             order_by.push(SortExpr::new(lit(1u64), true, false));
         }
@@ -64,7 +91,10 @@ impl Site {
                 if key.data_type != DataType::Int64 {
                     *key = self.retype(self.coerce(key.clone(), &data::types::TIMESTAMP)?, DataType::Int64);
                 }
-                self.cast(distance, &DURATION)?.literal().map_or(Ok(ScalarValue::Null), |micros| micros.cast_to(&DataType::Int64))?.into()
+                self.cast(distance, &DURATION)?
+                    .literal()
+                    .map_or(Ok(ScalarValue::Null), |micros| micros.cast_to(&DataType::Int64))?
+                    .into()
             }
             (_, [key]) => {
                 if key.data_type == DataType::Date32 {

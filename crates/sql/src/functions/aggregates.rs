@@ -7,11 +7,13 @@ use data::Strictness;
 use data::types::{self, TEXT};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::functions_aggregate::{
-    approx_distinct, array_agg, average, bit_and_or_xor, bool_and_or, correlation, count, covariance, first_last, grouping, min_max,
-    percentile_cont, regr, stddev, sum, variance,
+    approx_distinct, array_agg, average, bit_and_or_xor, bool_and_or, correlation, count, covariance, first_last,
+    grouping, min_max, percentile_cont, regr, stddev, sum, variance,
 };
 use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment, WindowFunction, WindowFunctionParams};
-use datafusion::logical_expr::{AggregateUDF, Expr, ExprFunctionExt, Operator, SortExpr, WindowFrame, WindowFunctionDefinition, cast, lit};
+use datafusion::logical_expr::{
+    AggregateUDF, Expr, ExprFunctionExt, Operator, SortExpr, WindowFrame, WindowFunctionDefinition, cast, lit,
+};
 
 use super::Wants::{Any, Boolean, Double, Long, Number, Text};
 use super::{Call, Function, Kind};
@@ -45,9 +47,12 @@ const fn aggregate(names: &'static str, bind: fn(&mut Aggregation) -> Result<Val
 pub const FUNCTIONS: &[Function] = &[
     aggregate("count", |it| {
         let values = it.call.many(1, &[], Any)?;
-        let all_present = values.iter().map(|value| value.expr.clone().is_not_null()).reduce(Expr::and).filter(|_| values.len() > 1);
+        let all_present =
+            values.iter().map(|value| value.expr.clone().is_not_null()).reduce(Expr::and).filter(|_| values.len() > 1);
         let counted = match all_present {
-            Some(present) => it.call.site.choose(vec![(present, it.call.site.call("struct", values)?)], Value::null())?,
+            Some(present) => {
+                it.call.site.choose(vec![(present, it.call.site.call("struct", values)?)], Value::null())?
+            }
             None => values[0].clone(),
         };
         let counted = if it.is_distinct { it.call.site.comparable(counted) } else { counted };
@@ -67,7 +72,9 @@ pub const FUNCTIONS: &[Function] = &[
     aggregate("try_sum", |it| total(it, Strictness::Try)),
     aggregate("avg mean try_avg", |it| {
         let ([value], site) = (it.call.take([Number])?, it.call.site);
-        let DataType::Decimal128(precision, scale) = value.data_type else { return doubles(it, average::avg_udaf(), 1) };
+        let DataType::Decimal128(precision, scale) = value.data_type else {
+            return doubles(it, average::avg_udaf(), 1);
+        };
         let count = site.call("nullifzero", vec![it.compute(count::count_udaf(), vec![value], DataType::Int64)])?;
         let mean = site.arithmetic(total(it, Strictness::Ansi)?, Arithmetic::Divide, count)?;
         site.cast(mean, &DataType::Decimal128((precision + 4).min(38), (scale + 4).min(38)))
@@ -93,7 +100,11 @@ pub const FUNCTIONS: &[Function] = &[
         use datafusion::functions_window::nth_value::{first_value_udwf, last_value_udwf};
         Ok(match it.frame {
             Some(_) => it.over(if is_last { last_value_udwf() } else { first_value_udwf() }.into(), values, data_type),
-            None => it.compute(if is_last { first_last::last_value_udaf() } else { first_last::first_value_udaf() }, values, data_type),
+            None => it.compute(
+                if is_last { first_last::last_value_udaf() } else { first_last::first_value_udaf() },
+                values,
+                data_type,
+            ),
         })
     }),
     aggregate("collect_list array_agg collect_set", |it| {
@@ -105,11 +116,16 @@ pub const FUNCTIONS: &[Function] = &[
         let mut values = it.call.some(1, &[Text, Text])?;
         let list = collect(it, values.remove(0))?;
         let separator = it.call.site.coalesce(values.into_iter().chain(["".into()]).collect())?;
-        let is_filled = it.call.site.compare(it.call.site.call("size", vec![list.clone()])?, Operator::Gt, 0.into())?.expr;
+        let is_filled =
+            it.call.site.compare(it.call.site.call("size", vec![list.clone()])?, Operator::Gt, 0.into())?.expr;
         it.call.site.choose(vec![(is_filled, it.call.site.call("array_join", vec![list, separator])?)], Value::null())
     }),
-    aggregate("bool_and every", |it| Ok(it.compute(bool_and_or::bool_and_udaf(), it.call.take([Boolean])?.into(), DataType::Boolean))),
-    aggregate("bool_or any some", |it| Ok(it.compute(bool_and_or::bool_or_udaf(), it.call.take([Boolean])?.into(), DataType::Boolean))),
+    aggregate("bool_and every", |it| {
+        Ok(it.compute(bool_and_or::bool_and_udaf(), it.call.take([Boolean])?.into(), DataType::Boolean))
+    }),
+    aggregate("bool_or any some", |it| {
+        Ok(it.compute(bool_and_or::bool_or_udaf(), it.call.take([Boolean])?.into(), DataType::Boolean))
+    }),
     aggregate("bit_and", |it| bits(it, bit_and_or_xor::bit_and_udaf())),
     aggregate("bit_or", |it| bits(it, bit_and_or_xor::bit_or_udaf())),
     aggregate("bit_xor", |it| bits(it, bit_and_or_xor::bit_xor_udaf())),
@@ -125,12 +141,16 @@ pub const FUNCTIONS: &[Function] = &[
     aggregate("regr_avgx", |it| doubles(it, regr::regr_avgx_udaf(), 2)),
     aggregate("regr_avgy", |it| doubles(it, regr::regr_avgy_udaf(), 2)),
     aggregate("median", |it| percentile(it, it.call.take([Double])?[0].clone(), 0.5.into())),
-    aggregate("percentile", |it| it.call.take([Double, Double]).and_then(|[value, share]| percentile(it, value, share))),
+    aggregate("percentile", |it| {
+        it.call.take([Double, Double]).and_then(|[value, share]| percentile(it, value, share))
+    }),
     aggregate("percentile_cont", |it| {
         let ([share], [(value, ascends)]) = (it.call.take([Double])?, &std::mem::take(&mut it.within_group)[..]) else {
             bail!("expected `within group (order by …)`, with one key");
         };
-        let Some(datafusion::common::ScalarValue::Float64(Some(share))) = share.literal() else { bail!("the share must be a constant") };
+        let Some(datafusion::common::ScalarValue::Float64(Some(share))) = share.literal() else {
+            bail!("the share must be a constant")
+        };
         percentile(it, it.call.coerce(value.clone(), Double)?, if *ascends { *share } else { 1.0 - share }.into())
     }),
     aggregate("grouping", |it| {
@@ -163,12 +183,28 @@ impl Aggregation<'_> {
             return self.over(function.into(), arguments, result_type);
         }
         let arguments = arguments.into_iter().map(|value| value.expr).collect();
-        let order_by = self.within_group.iter().map(|(key, ascends)| SortExpr::new(key.expr.clone(), *ascends, *ascends)).collect();
-        let call = AggregateFunction::new_udf(function, arguments, self.is_distinct, self.filter.clone().map(Box::new), order_by, self.null_treatment());
+        let order_by = self
+            .within_group
+            .iter()
+            .map(|(key, ascends)| SortExpr::new(key.expr.clone(), *ascends, *ascends))
+            .collect();
+        let call = AggregateFunction::new_udf(
+            function,
+            arguments,
+            self.is_distinct,
+            self.filter.clone().map(Box::new),
+            order_by,
+            self.null_treatment(),
+        );
         (self.add)(Value::new(Expr::AggregateFunction(call), result_type))
     }
 
-    pub(super) fn over(&mut self, fun: WindowFunctionDefinition, arguments: Vec<Value>, result_type: DataType) -> Value {
+    pub(super) fn over(
+        &mut self,
+        fun: WindowFunctionDefinition,
+        arguments: Vec<Value>,
+        result_type: DataType,
+    ) -> Value {
         let Some(Frame { partition_by, order_by, bounds }) = self.frame.clone() else { return Value::null() };
         let params = WindowFunctionParams {
             args: arguments.into_iter().map(|value| value.expr).collect(),
@@ -189,7 +225,11 @@ fn doubles(it: &mut Aggregation, function: Arc<AggregateUDF>, count: usize) -> R
 
 fn bits(it: &mut Aggregation, function: Arc<AggregateUDF>) -> Result<Value> {
     let bits = it.compute(function, it.call.take([Long])?.into(), DataType::Int64);
-    if it.call.first_type().is_integer() { it.call.site.cast(bits, &it.call.first_type()) } else { Err(error!("expected integers")) }
+    if it.call.first_type().is_integer() {
+        it.call.site.cast(bits, &it.call.first_type())
+    } else {
+        Err(error!("expected integers"))
+    }
 }
 
 fn percentile(it: &mut Aggregation, value: Value, share: Value) -> Result<Value> {
@@ -210,8 +250,14 @@ fn total(it: &mut Aggregation, strictness: Strictness) -> Result<Value> {
     let ([value], site) = (it.call.take([Number])?, it.call.site);
     let (added_type, sum_type, result_type) = match value.data_type {
         DataType::Int64 => (decimal(19, 0, 0), decimal(29, 0, 0), DataType::Int64),
-        DataType::Decimal128(precision @ ..=28, scale) => (value.data_type.clone(), DataType::Decimal128(precision + 10, scale), DataType::Decimal128(precision + 10, scale)),
-        DataType::Decimal128(_, scale) => (DataType::Decimal256(38, scale), DataType::Decimal256(48, scale), DataType::Decimal128(38, scale)),
+        DataType::Decimal128(precision @ ..=28, scale) => (
+            value.data_type.clone(),
+            DataType::Decimal128(precision + 10, scale),
+            DataType::Decimal128(precision + 10, scale),
+        ),
+        DataType::Decimal128(_, scale) => {
+            (DataType::Decimal256(38, scale), DataType::Decimal256(48, scale), DataType::Decimal128(38, scale))
+        }
         ref other if other.is_integer() => (DataType::Int64, DataType::Int64, DataType::Int64),
         _ => (DataType::Float64, DataType::Float64, DataType::Float64),
     };

@@ -22,13 +22,22 @@ const LIST: Wants = Wants::Array;
 pub const FUNCTIONS: &[Function] = &[
     scalar("array", |call| {
         let (values, common) = call.site.unify(call.arguments.clone())?;
-        call.kernel("array", values, types::list_of(common), |batch| Pool::of(batch, ..)?.lists(None, |pool, row, out| Ok(out.extend(pool.all(row)))))
+        call.kernel("array", values, types::list_of(common), |batch| {
+            Pool::of(batch, ..)?.lists(None, |pool, row, out| Ok(out.extend(pool.all(row))))
+        })
     }),
     scalar("size cardinality array_size", |call| {
-        let list = if matches!(call.first_type(), DataType::Map(..)) { call.site.call("map_keys", call.arguments.clone())? } else { call.take([LIST])?[0].clone() };
+        let list = if matches!(call.first_type(), DataType::Map(..)) {
+            call.site.call("map_keys", call.arguments.clone())?
+        } else {
+            call.take([LIST])?[0].clone()
+        };
         call.kernel("size", [list], DataType::Int32, |batch| {
             let list = batch.columns[0].as_list::<i32>();
-            shared(Int32Array::new(list.offsets().lengths().map(|length| length as i32).collect(), list.nulls().cloned()))
+            shared(Int32Array::new(
+                list.offsets().lengths().map(|length| length as i32).collect(),
+                list.nulls().cloned(),
+            ))
         })
     }),
     scalar("#subscript", |call| indexed(call, 0, true)),
@@ -56,29 +65,49 @@ pub const FUNCTIONS: &[Function] = &[
         })
     }),
     scalar("array_position", |call| {
-        call.kernel("array_position", with_element(&call)?, DataType::Int64, |batch| shared(Int64Array::from(Pool::with_element(batch)?.matches(batch)?)))
+        call.kernel("array_position", with_element(&call)?, DataType::Int64, |batch| {
+            shared(Int64Array::from(Pool::with_element(batch)?.matches(batch)?))
+        })
     }),
-    scalar("array_remove", |call| same_type(&call, "array_remove", with_element(&call)?, |batch| {
-        let pool = Pool::with_element(batch)?;
-        let order = pool.order(SortOptions::default())?;
-        pool.lists(any_null(batch.columns), |pool, row, out| Ok(out.extend(pool.range(0, row).filter(|&at| order(at, pool.range(1, row).start).is_ne()))))
-    })),
-    scalar("array_append", |call| same_type(&call, "array_append", with_element(&call)?, |batch| {
-        Pool::with_element(batch)?.lists(batch.columns[0].logical_nulls(), |pool, row, out| Ok(out.extend(pool.all(row))))
-    })),
-    scalar("array_prepend", |call| same_type(&call, "array_prepend", with_element(&call)?, |batch| {
-        Pool::with_element(batch)?.lists(batch.columns[0].logical_nulls(), |pool, row, out| Ok(out.extend(pool.range(1, row).chain(pool.range(0, row)))))
-    })),
+    scalar("array_remove", |call| {
+        same_type(&call, "array_remove", with_element(&call)?, |batch| {
+            let pool = Pool::with_element(batch)?;
+            let order = pool.order(SortOptions::default())?;
+            pool.lists(any_null(batch.columns), |pool, row, out| {
+                Ok(out.extend(pool.range(0, row).filter(|&at| order(at, pool.range(1, row).start).is_ne())))
+            })
+        })
+    }),
+    scalar("array_append", |call| {
+        same_type(&call, "array_append", with_element(&call)?, |batch| {
+            Pool::with_element(batch)?
+                .lists(batch.columns[0].logical_nulls(), |pool, row, out| Ok(out.extend(pool.all(row))))
+        })
+    }),
+    scalar("array_prepend", |call| {
+        same_type(&call, "array_prepend", with_element(&call)?, |batch| {
+            Pool::with_element(batch)?.lists(batch.columns[0].logical_nulls(), |pool, row, out| {
+                Ok(out.extend(pool.range(1, row).chain(pool.range(0, row))))
+            })
+        })
+    }),
     scalar("array_repeat", |call| {
         let [element, count] = call.take([Any, Int])?;
         call.kernel("array_repeat", [element.clone(), count], types::list_of(element.data_type), |batch| {
-            Pool::of(batch, ..1)?.lists(batch.columns[1].logical_nulls(), |_, row, out| Ok(out.extend(std::iter::repeat_n(row, bounded(int(batch, 1, row).into())?))))
+            Pool::of(batch, ..1)?.lists(batch.columns[1].logical_nulls(), |_, row, out| {
+                Ok(out.extend(std::iter::repeat_n(row, bounded(int(batch, 1, row).into())?)))
+            })
         })
     }),
-    scalar("#concat_arrays", |call| same_type(&call, "concat_arrays", call.site.unify(call.many(1, &[], LIST)?)?.0, |batch| {
-        Pool::lists_of(batch, batch.columns.len())?.lists(any_null(batch.columns), |pool, row, out| Ok(out.extend(pool.all(row))))
-    })),
-    scalar("array_distinct", |call| same_type(&call, "array_distinct", call.take([LIST])?.into(), |batch| set(batch, None))),
+    scalar("#concat_arrays", |call| {
+        same_type(&call, "concat_arrays", call.site.unify(call.many(1, &[], LIST)?)?.0, |batch| {
+            Pool::lists_of(batch, batch.columns.len())?
+                .lists(any_null(batch.columns), |pool, row, out| Ok(out.extend(pool.all(row))))
+        })
+    }),
+    scalar("array_distinct", |call| {
+        same_type(&call, "array_distinct", call.take([LIST])?.into(), |batch| set(batch, None))
+    }),
     scalar("array_union", |call| same_type(&call, "array_distinct", pair(&call)?, |batch| set(batch, None))),
     scalar("array_intersect", |call| same_type(&call, "array_intersect", pair(&call)?, |batch| set(batch, Some(true)))),
     scalar("array_except", |call| same_type(&call, "array_except", pair(&call)?, |batch| set(batch, Some(false)))),
@@ -87,44 +116,69 @@ pub const FUNCTIONS: &[Function] = &[
         let size = |name: &str, arguments| site.call("size", vec![site.call(name, arguments)?]);
         let above = |a, b| Ok::<_, base::Error>(site.compare(a, datafusion::logical_expr::Operator::Gt, b)?.expr);
         let shares = above(size("array_compact", vec![site.call("array_intersect", lists.clone())?])?, 0.into())?;
-        let has_nulls = above(size("concat", lists.clone())?, size("array_compact", vec![site.call("concat", lists.clone())?])?)?;
-        let have_elements = above(size("concat", lists[..1].into())?, 0.into())?.and(above(size("concat", lists[1..].into())?, 0.into())?);
-        site.choose(vec![(shares.clone().is_true(), true.into()), (has_nulls.and(have_elements), Value::null())], Value::boolean(shares))
+        let has_nulls =
+            above(size("concat", lists.clone())?, size("array_compact", vec![site.call("concat", lists.clone())?])?)?;
+        let have_elements = above(size("concat", lists[..1].into())?, 0.into())?
+            .and(above(size("concat", lists[1..].into())?, 0.into())?);
+        site.choose(
+            vec![(shares.clone().is_true(), true.into()), (has_nulls.and(have_elements), Value::null())],
+            Value::boolean(shares),
+        )
     }),
-    scalar("array_compact", |call| same_type(&call, "array_compact", call.take([LIST])?.into(), |batch| {
-        Pool::lists_of(batch, 1)?.lists(any_null(batch.columns), |pool, row, out| Ok(out.extend(pool.all(row).filter(|&at| pool.is_valid(at)))))
-    })),
+    scalar("array_compact", |call| {
+        same_type(&call, "array_compact", call.take([LIST])?.into(), |batch| {
+            Pool::lists_of(batch, 1)?.lists(any_null(batch.columns), |pool, row, out| {
+                Ok(out.extend(pool.all(row).filter(|&at| pool.is_valid(at))))
+            })
+        })
+    }),
     scalar("reverse", |call| match call.first_type() {
         DataType::List(_) => same_type(&call, "reverse_array", call.take([LIST])?.into(), |batch| {
-            Pool::lists_of(batch, 1)?.lists(any_null(batch.columns), |pool, row, out| Ok(out.extend(pool.range(0, row).rev())))
+            Pool::lists_of(batch, 1)?
+                .lists(any_null(batch.columns), |pool, row, out| Ok(out.extend(pool.range(0, row).rev())))
         }),
         _ => call.forward("#reverse"),
     }),
     scalar("sort_array", |call| {
         let call = call.defaults(1, [true.into()]);
-        same_type(&call, "sort_array", call.take([LIST, Boolean])?.into(), |batch| sorted(batch, SortOptions::new(!flag(batch, 1), flag(batch, 1))))
-    }),
-    scalar("array_sort", |call| same_type(&call, "array_sort", call.take([LIST])?.into(), |batch| sorted(batch, SortOptions::new(false, false)))),
-    scalar("slice", |call| same_type(&call, "slice", call.take([LIST, Int, Int])?.into(), |batch| {
-        Pool::lists_of(batch, 1)?.lists(any_null(batch.columns), |pool, row, out| {
-            let (all, length) = (pool.range(0, row), usize::try_from(int(batch, 2, row)).map_err(|_| error!("a slice's length cannot be negative"))?);
-            Ok(out.extend(position(&all, int(batch, 1, row), 1)?.map_or(0..0, |start| start..all.end).take(length)))
+        same_type(&call, "sort_array", call.take([LIST, Boolean])?.into(), |batch| {
+            sorted(batch, SortOptions::new(!flag(batch, 1), flag(batch, 1)))
         })
-    })),
+    }),
+    scalar("array_sort", |call| {
+        same_type(&call, "array_sort", call.take([LIST])?.into(), |batch| sorted(batch, SortOptions::new(false, false)))
+    }),
+    scalar("slice", |call| {
+        same_type(&call, "slice", call.take([LIST, Int, Int])?.into(), |batch| {
+            Pool::lists_of(batch, 1)?.lists(any_null(batch.columns), |pool, row, out| {
+                let (all, length) = (
+                    pool.range(0, row),
+                    usize::try_from(int(batch, 2, row)).map_err(|_| error!("a slice's length cannot be negative"))?,
+                );
+                Ok(out.extend(position(&all, int(batch, 1, row), 1)?.map_or(0..0, |start| start..all.end).take(length)))
+            })
+        })
+    }),
     scalar("flatten", |call| {
         let [outer] = call.take([LIST])?;
         let inner = call.coerce(Value::new(outer.expr.clone(), element_type(&outer)), LIST)?.data_type;
         call.kernel("flatten", [call.site.cast(outer, &types::list_of(inner.clone()))?], inner, |batch| {
             let outer = batch.columns[0].as_list::<i32>();
             let inner = outer.values().as_list::<i32>();
-            let is_whole = (0..batch.rows).map(|row| outer.is_valid(row) && range(outer, row).all(|at| inner.is_valid(at)));
+            let is_whole =
+                (0..batch.rows).map(|row| outer.is_valid(row) && range(outer, row).all(|at| inner.is_valid(at)));
             let offsets = OffsetBuffer::new(outer.offsets().iter().map(|&at| inner.offsets()[at as usize]).collect());
             list(batch, offsets, inner.values().clone(), Some(is_whole.collect()))
         })
     }),
     scalar("arrays_zip", |call| {
         let lists = call.many(1, &[], LIST)?;
-        let name = |(at, list): (usize, &Value)| list.expr.try_as_col().and_then(|column| Some(column.name.rsplit_once('#')?.0.to_owned())).unwrap_or(at.to_string());
+        let name = |(at, list): (usize, &Value)| {
+            list.expr
+                .try_as_col()
+                .and_then(|column| Some(column.name.rsplit_once('#')?.0.to_owned()))
+                .unwrap_or(at.to_string())
+        };
         let fields = lists.iter().enumerate().map(|list| types::field(name(list), element_type(list.1)));
         call.kernel("arrays_zip", lists.clone(), types::list_of(DataType::Struct(fields.collect())), |batch| {
             let (offsets, columns) = zipped(batch.columns, batch.rows)?;
@@ -137,10 +191,17 @@ pub const FUNCTIONS: &[Function] = &[
         arguments[0] = call.site.cast(arguments[0].clone(), &types::list_of(TEXT))?;
         call.kernel("array_join", arguments, TEXT, |batch| {
             let (lists, nulls) = (batch.columns[0].as_list::<i32>(), any_null(batch.columns));
-            let (texts, text) = (lists.values().as_string_view(), |at: usize, row| batch.columns.get(at).map(|column| column.as_string_view().value(row)));
+            let (texts, text) = (lists.values().as_string_view(), |at: usize, row| {
+                batch.columns.get(at).map(|column| column.as_string_view().value(row))
+            });
             let join = |row| {
-                let parts: Vec<_> = range(lists, row).filter_map(|at| texts.is_valid(at).then(|| texts.value(at)).or(text(2, row))).collect();
-                nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).then(|| parts.join(text(1, row).unwrap_or_default()))
+                let parts: Vec<_> = range(lists, row)
+                    .filter_map(|at| texts.is_valid(at).then(|| texts.value(at)).or(text(2, row)))
+                    .collect();
+                nulls
+                    .as_ref()
+                    .is_none_or(|nulls| nulls.is_valid(row))
+                    .then(|| parts.join(text(1, row).unwrap_or_default()))
             };
             shared((0..batch.rows).map(join).collect::<StringViewArray>())
         })
@@ -162,7 +223,12 @@ fn element_type(list: &Value) -> DataType {
 }
 
 /// The batch's result, from its parts.
-pub fn list(batch: &Batch, offsets: OffsetBuffer<i32>, values: ArrayRef, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
+pub fn list(
+    batch: &Batch,
+    offsets: OffsetBuffer<i32>,
+    values: ArrayRef,
+    nulls: Option<NullBuffer>,
+) -> Result<ArrayRef> {
     let DataType::List(element) = batch.result_type else { bail!("an array has lost its type") };
     shared(ListArray::try_new(element.clone(), offsets, values, nulls)?)
 }
@@ -171,7 +237,9 @@ pub fn list(batch: &Batch, offsets: OffsetBuffer<i32>, values: ArrayRef, nulls: 
 pub fn zipped(lists: &[ArrayRef], rows: usize) -> Result<(OffsetBuffer<i32>, Vec<ArrayRef>)> {
     let longest = |row| lists.iter().map(|list| range(list.as_list(), row).len()).max().unwrap_or(0);
     let padded = |list: &ArrayRef| {
-        let places = (0..rows).flat_map(|row| range(list.as_list(), row).map(|at| Some(at as u32)).chain(std::iter::repeat(None)).take(longest(row)));
+        let places = (0..rows).flat_map(|row| {
+            range(list.as_list(), row).map(|at| Some(at as u32)).chain(std::iter::repeat(None)).take(longest(row))
+        });
         Ok(take(list.as_list::<i32>().values(), &places.collect::<UInt32Array>(), None)?)
     };
     Ok((OffsetBuffer::from_lengths((0..rows).map(longest)), lists.iter().map(padded).collect::<Result<_>>()?))
@@ -187,7 +255,11 @@ fn flag(batch: &Batch, column: usize) -> bool {
 }
 
 pub fn bounded(count: i64) -> Result<usize> {
-    if count > MOST_ELEMENTS { Err(error!("a function may make an array of at most {MOST_ELEMENTS} elements")) } else { Ok(count.max(0) as usize) }
+    if count > MOST_ELEMENTS {
+        Err(error!("a function may make an array of at most {MOST_ELEMENTS} elements"))
+    } else {
+        Ok(count.max(0) as usize)
+    }
 }
 
 fn same_type(call: &Call, name: &'static str, arguments: Vec<Value>, compute: crate::kernel::Compute) -> Result<Value> {
@@ -226,7 +298,8 @@ fn indexed(call: Call, first: i32, is_strict: bool) -> Result<Value> {
                 return Ok(None);
             }
             match position(&all, index, int(batch, 2, row))? {
-                None if is_strict => Err(error!("index {index} is outside an array of {} elements", all.len()).hint("get and try_element_at give null there")),
+                None if is_strict => Err(error!("index {index} is outside an array of {} elements", all.len())
+                    .hint("get and try_element_at give null there")),
                 at => Ok(at),
             }
         })
@@ -252,7 +325,10 @@ fn set(batch: &Batch, in_second: Option<bool>) -> Result<ArrayRef> {
         let (start, first) = (out.len(), pool.range(0, row));
         let mut all: Vec<usize> = pool.all(row).collect();
         all.sort_by(|a, b| order(*a, *b));
-        let is_kept = |alike: &&[usize]| in_second.is_none_or(|wanted| first.contains(&alike[0]) && first.contains(&alike[alike.len() - 1]) != wanted);
+        let is_kept = |alike: &&[usize]| {
+            in_second
+                .is_none_or(|wanted| first.contains(&alike[0]) && first.contains(&alike[alike.len() - 1]) != wanted)
+        };
         out.extend(all.chunk_by(|a, b| order(*a, *b).is_eq()).filter(is_kept).map(|alike| alike[0]));
         out[start..].sort_unstable();
         Ok(())
@@ -263,23 +339,30 @@ fn sequence(call: Call) -> Result<Value> {
     let (site, given) = (call.site, call.some(2, &[Any, Any, Any])?);
     let (bounds, common) = site.unify(given[..2].to_vec())?;
     if common.is_integer() || common.is_null() {
-        let numbers = call.kernel("sequence", call.some(2, &[Long, Long, Long])?, types::list_of(DataType::Int64), |batch| {
-            let (mut lists, nulls) = (ListBuilder::new(Int64Builder::new()), any_null(batch.columns));
-            for row in 0..batch.rows {
-                let is_valid = nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
-                let argument = |at: usize| batch.columns.get(at).map(|column| i128::from(column.as_primitive::<datafusion::arrow::datatypes::Int64Type>().value(row)));
-                if let (true, Some(start), Some(stop)) = (is_valid, argument(0), argument(1)) {
-                    let step = argument(2).unwrap_or(if stop < start { -1 } else { 1 });
-                    if stop != start && (stop - start).signum() != step.signum() {
-                        bail!("a step of {step} never leads from {start} to {stop}");
+        let numbers =
+            call.kernel("sequence", call.some(2, &[Long, Long, Long])?, types::list_of(DataType::Int64), |batch| {
+                let (mut lists, nulls) = (ListBuilder::new(Int64Builder::new()), any_null(batch.columns));
+                for row in 0..batch.rows {
+                    let is_valid = nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
+                    let argument = |at: usize| {
+                        batch.columns.get(at).map(|column| {
+                            i128::from(column.as_primitive::<datafusion::arrow::datatypes::Int64Type>().value(row))
+                        })
+                    };
+                    if let (true, Some(start), Some(stop)) = (is_valid, argument(0), argument(1)) {
+                        let step = argument(2).unwrap_or(if stop < start { -1 } else { 1 });
+                        if stop != start && (stop - start).signum() != step.signum() {
+                            bail!("a step of {step} never leads from {start} to {stop}");
+                        }
+                        let count = bounded(
+                            ((stop - start).checked_div(step).unwrap_or(0) + 1).try_into().unwrap_or(i64::MAX),
+                        )?;
+                        lists.values().extend((0..count as i128).map(|at| Some((start + at * step) as i64)));
                     }
-                    let count = bounded(((stop - start).checked_div(step).unwrap_or(0) + 1).try_into().unwrap_or(i64::MAX))?;
-                    lists.values().extend((0..count as i128).map(|at| Some((start + at * step) as i64)));
+                    lists.append(is_valid);
                 }
-                lists.append(is_valid);
-            }
-            shared(lists.finish())
-        })?;
+                shared(lists.finish())
+            })?;
         return site.cast(numbers, &types::list_of(if common.is_null() { DataType::Int32 } else { common }));
     }
     let step = given.get(2).map_or_else(|| crate::operators::interval_literal("1 day"), |step| Ok(step.clone()))?;

@@ -19,10 +19,16 @@ pub const FUNCTIONS: &[Function] = &[
     }),
     scalar("#literal", |call| call.site.typed_literal(call.constant_text(0)?, call.constant_text(1)?)),
     scalar("typeof", |call| Ok(call.take([Any])?[0].type_name().as_str().into())),
-    scalar("if", |call| call.take([Boolean, Any, Any]).and_then(|[holds, then, otherwise]| call.site.choose(vec![(holds.expr, then)], otherwise))),
+    scalar("if", |call| {
+        call.take([Boolean, Any, Any])
+            .and_then(|[holds, then, otherwise]| call.site.choose(vec![(holds.expr, then)], otherwise))
+    }),
     scalar("coalesce", |call| call.site.coalesce(call.many(1, &[], Any)?)),
     scalar("nvl ifnull", |call| call.site.coalesce(call.take([Any, Any])?.into())),
-    scalar("nvl2", |call| call.take([Any, Any, Any]).and_then(|[test, then, otherwise]| call.site.choose(vec![(test.expr.is_not_null(), then)], otherwise))),
+    scalar("nvl2", |call| {
+        call.take([Any, Any, Any])
+            .and_then(|[test, then, otherwise]| call.site.choose(vec![(test.expr.is_not_null(), then)], otherwise))
+    }),
     scalar("nullif", |call| {
         let [value, other] = call.take([Any, Any])?;
         call.site.choose(vec![(call.site.compare(value.clone(), Operator::Eq, other)?.expr, Value::null())], value)
@@ -31,7 +37,9 @@ pub const FUNCTIONS: &[Function] = &[
     scalar("zeroifnull", |call| call.site.coalesce(vec![call.take([Any])?[0].clone(), 0.into()])),
     scalar("isnull", |call| call.take([Any]).map(|[value]| Value::boolean(value.expr.is_null()))),
     scalar("isnotnull", |call| call.take([Any]).map(|[value]| Value::boolean(value.expr.is_not_null()))),
-    scalar("equal_null", |call| call.take([Any, Any]).and_then(|[a, b]| call.site.compare(a, Operator::IsNotDistinctFrom, b))),
+    scalar("equal_null", |call| {
+        call.take([Any, Any]).and_then(|[a, b]| call.site.compare(a, Operator::IsNotDistinctFrom, b))
+    }),
     scalar("isnan", |call| Ok(Value::boolean(call.forward("#isnan")?.expr.is_true()))),
     rowwise!("#isnan", (x: f64) -> bool { x.is_nan() }),
     scalar("nanvl", |call| {
@@ -46,7 +54,12 @@ pub const FUNCTIONS: &[Function] = &[
         let values = call.many(3, &[], Any)?;
         let pairs = values[1..].chunks_exact(2);
         let otherwise = pairs.remainder().first().cloned().unwrap_or_else(Value::null);
-        let branch = |pair: &[Value]| Ok((call.site.compare(values[0].clone(), Operator::IsNotDistinctFrom, pair[0].clone())?.expr, pair[1].clone()));
+        let branch = |pair: &[Value]| {
+            Ok((
+                call.site.compare(values[0].clone(), Operator::IsNotDistinctFrom, pair[0].clone())?.expr,
+                pair[1].clone(),
+            ))
+        };
         call.site.choose(pairs.map(branch).collect::<Result<_>>()?, otherwise)
     }),
     scalar("elt", |call| {
@@ -55,9 +68,11 @@ pub const FUNCTIONS: &[Function] = &[
         call.site.subscript(call.site.call("array", values)?, index)
     }),
     scalar("raise_error", |call| {
-        call.kernel("raise_error", call.take([Text])?, DataType::Null, |batch| match batch.columns[0].as_string_view().iter().next() {
-            Some(message) => Err(error!("{}", message.unwrap_or("null"))),
-            None => Ok(new_null_array(&DataType::Null, 0)),
+        call.kernel("raise_error", call.take([Text])?, DataType::Null, |batch| {
+            match batch.columns[0].as_string_view().iter().next() {
+                Some(message) => Err(error!("{}", message.unwrap_or("null"))),
+                None => Ok(new_null_array(&DataType::Null, 0)),
+            }
         })
     }),
     scalar("assert_true", |call| {
@@ -74,10 +89,16 @@ fn cast(call: Call, strictness: Strictness) -> Result<Value> {
         // An instant is a timestamp already, and stays the instant that it is.
         (DataType::Timestamp(_, Some(_)), _) if call.constant_text(1)?.eq_ignore_ascii_case("timestamp") => Ok(value),
         (DataType::Duration(_), number) if number.is_numeric() && value.data_type == crate::operators::DAYS => {
-            let days = call.site.arithmetic(call.site.retype(value, DataType::Int64), crate::operators::Arithmetic::Quotient, 86_400.into())?;
+            let days = call.site.arithmetic(
+                call.site.retype(value, DataType::Int64),
+                crate::operators::Arithmetic::Quotient,
+                86_400.into(),
+            )?;
             call.site.cast_as(days, &to, strictness)
         }
-        (DataType::Interval(_), text) if data::types::is_text(text) => bail!("an interval of months cannot be cast to text"),
+        (DataType::Interval(_), text) if data::types::is_text(text) => {
+            bail!("an interval of months cannot be cast to text")
+        }
         _ => call.site.cast_as(value, &to, strictness),
     }
 }

@@ -2,7 +2,9 @@
 
 use base::{Result, bail};
 use data::{format, types};
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, UInt32Array, new_null_array};
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, UInt32Array, new_null_array,
+};
 use datafusion::arrow::compute::{SortOptions, take};
 use datafusion::arrow::datatypes::DataType;
 
@@ -19,34 +21,49 @@ pub const FUNCTIONS: &[Function] = &[
         if call.arguments.len() % 2 == 1 {
             bail!("expected keys and values in pairs");
         }
-        let every_other = |first: usize| call.site.call("array", call.arguments.iter().skip(first).step_by(2).cloned().collect());
+        let every_other =
+            |first: usize| call.site.call("array", call.arguments.iter().skip(first).step_by(2).cloned().collect());
         call.site.call("map_from_arrays", vec![every_other(0)?, every_other(1)?])
     }),
     scalar("map_from_arrays", |call| {
         let [keys, values] = call.take([Wants::Array, Wants::Array])?;
-        let keys = if element_of(&keys.data_type).is_null() { call.site.cast(keys, &types::list_of(types::TEXT))? } else { keys };
+        let keys = if element_of(&keys.data_type).is_null() {
+            call.site.cast(keys, &types::list_of(types::TEXT))?
+        } else {
+            keys
+        };
         let result_type = types::map_of(element_of(&keys.data_type), element_of(&values.data_type));
         call.kernel("map_from_arrays", [keys, values], result_type, from_arrays)
     }),
     scalar("map_from_entries", |call| {
         let [entries] = call.take([Wants::Array])?;
         let DataType::Struct(fields) = element_of(&entries.data_type) else { bail!("expected an array of structs") };
-        call.site.call("map_from_arrays", fields.iter().map(|field| Ok(call.site.field(entries.clone(), field.name())?.1)).collect::<Result<_>>()?)
+        call.site.call(
+            "map_from_arrays",
+            fields.iter().map(|field| Ok(call.site.field(entries.clone(), field.name())?.1)).collect::<Result<_>>()?,
+        )
     }),
     scalar("map_keys", |call| {
         let (map, key, _) = parts(&call)?;
-        call.kernel("map_keys", [map], types::list_of(key), |batch| entries(batch, batch.columns[0].as_map().keys().clone()))
+        call.kernel("map_keys", [map], types::list_of(key), |batch| {
+            entries(batch, batch.columns[0].as_map().keys().clone())
+        })
     }),
     scalar("map_values", |call| {
         let (map, _, value) = parts(&call)?;
-        call.kernel("map_values", [map], types::list_of(value), |batch| entries(batch, batch.columns[0].as_map().values().clone()))
+        call.kernel("map_values", [map], types::list_of(value), |batch| {
+            entries(batch, batch.columns[0].as_map().values().clone())
+        })
     }),
     scalar("map_entries", |call| {
         let (map, key, value) = parts(&call)?;
         let entry = DataType::Struct(vec![types::field("key", key), types::field("value", value)].into());
         call.kernel("map_entries", [map], types::list_of(entry), |batch| {
             let DataType::Struct(fields) = element_of(batch.result_type) else { bail!("a struct has lost its type") };
-            entries(batch, shared(StructArray::try_new(fields, batch.columns[0].as_map().entries().columns().to_vec(), None)?)?)
+            entries(
+                batch,
+                shared(StructArray::try_new(fields, batch.columns[0].as_map().entries().columns().to_vec(), None)?)?,
+            )
         })
     }),
     scalar("map_contains_key", |call| {
@@ -55,17 +72,37 @@ pub const FUNCTIONS: &[Function] = &[
     }),
     scalar("#map_value", |call| {
         let [map, key] = call.take([Map, Any])?;
-        let (position, value) = (call.site.call("array_position", vec![call.site.call("map_keys", vec![map.clone()])?, key])?, types::map_parts(&map.data_type));
-        call.kernel("map_value", [map.clone(), position], value.map_or(DataType::Null, |(_, value)| value.clone()), |batch| {
-            let (map, positions) = (batch.columns[0].as_map(), batch.columns[1].as_primitive::<datafusion::arrow::datatypes::Int64Type>());
-            let place = |(position, start): (Option<i64>, &i32)| position.filter(|position| *position > 0).map(|position| *start as u32 + position as u32 - 1);
-            let places: UInt32Array = positions.iter().zip(map.offsets().iter()).map(place).collect();
-            Ok(if map.values().is_empty() { new_null_array(batch.result_type, batch.rows) } else { take(map.values(), &places, None)? })
-        })
+        let (position, value) = (
+            call.site.call("array_position", vec![call.site.call("map_keys", vec![map.clone()])?, key])?,
+            types::map_parts(&map.data_type),
+        );
+        call.kernel(
+            "map_value",
+            [map.clone(), position],
+            value.map_or(DataType::Null, |(_, value)| value.clone()),
+            |batch| {
+                let (map, positions) = (
+                    batch.columns[0].as_map(),
+                    batch.columns[1].as_primitive::<datafusion::arrow::datatypes::Int64Type>(),
+                );
+                let place = |(position, start): (Option<i64>, &i32)| {
+                    position.filter(|position| *position > 0).map(|position| *start as u32 + position as u32 - 1)
+                };
+                let places: UInt32Array = positions.iter().zip(map.offsets().iter()).map(place).collect();
+                Ok(if map.values().is_empty() {
+                    new_null_array(batch.result_type, batch.rows)
+                } else {
+                    take(map.values(), &places, None)?
+                })
+            },
+        )
     }),
     scalar("map_concat", |call| {
         let (maps, _) = call.site.unify(call.many(1, &[], Map)?)?;
-        let joined = |part: &str| call.site.call("concat", maps.iter().map(|map| call.site.call(part, vec![map.clone()])).collect::<Result<_>>()?);
+        let joined = |part: &str| {
+            call.site
+                .call("concat", maps.iter().map(|map| call.site.call(part, vec![map.clone()])).collect::<Result<_>>()?)
+        };
         call.site.call("map_from_arrays", vec![joined("map_keys")?, joined("map_values")?])
     }),
     scalar("str_to_map", |call| call.site.library("str_to_map", call.some(1, &[Text, Text, Text])?)),
@@ -74,7 +111,8 @@ pub const FUNCTIONS: &[Function] = &[
 /// The one argument, with the types of its keys and its values.
 fn parts(call: &Call) -> Result<(Value, DataType, DataType)> {
     let [map] = call.take([Map])?;
-    let (key, value) = types::map_parts(&map.data_type).map_or((DataType::Null, DataType::Null), |(key, value)| (key.clone(), value.clone()));
+    let (key, value) = types::map_parts(&map.data_type)
+        .map_or((DataType::Null, DataType::Null), |(key, value)| (key.clone(), value.clone()));
     Ok((map, key, value))
 }
 
@@ -106,5 +144,11 @@ fn from_arrays(batch: &Batch) -> Result<ArrayRef> {
     let DataType::Map(entry, _) = batch.result_type else { bail!("a map has lost its type") };
     let DataType::Struct(fields) = entry.data_type() else { bail!("a map has lost its type") };
     let (offsets, columns) = zipped(&lists, batch.rows)?;
-    shared(MapArray::try_new(entry.clone(), offsets, StructArray::try_new(fields.clone(), columns, None)?, nulls, false)?)
+    shared(MapArray::try_new(
+        entry.clone(),
+        offsets,
+        StructArray::try_new(fields.clone(), columns, None)?,
+        nulls,
+        false,
+    )?)
 }

@@ -30,7 +30,8 @@ pub const FUNCTIONS: &[Function] = &[
     scalar("pmod", |call| {
         let ([a, b], site) = (call.take([Any, Any])?, call.site);
         let rest = site.arithmetic(a, Arithmetic::Remainder, b.clone())?;
-        let lifted = site.arithmetic(site.arithmetic(rest.clone(), Arithmetic::Add, b.clone())?, Arithmetic::Remainder, b)?;
+        let lifted =
+            site.arithmetic(site.arithmetic(rest.clone(), Arithmetic::Add, b.clone())?, Arithmetic::Remainder, b)?;
         let is_negative = site.compare(rest.clone(), Operator::Lt, 0i8.into())?.expr;
         site.choose(vec![(is_negative, site.cast(lifted, &rest.data_type)?)], rest)
     }),
@@ -65,7 +66,9 @@ pub const FUNCTIONS: &[Function] = &[
     rowwise!("log1p", (x: f64) -> f64 { has_logarithm(x + 1.0).then(|| x.ln_1p()) }),
     scalar("log", |call| if call.arguments.len() == 2 { call.forward("#log") } else { call.forward("ln") }),
     rowwise!("#log", (base: f64, x: f64) -> f64 { (has_logarithm(base) && has_logarithm(x)).then(|| x.ln() / base.ln()) }),
-    scalar("sin cos tan cot sec csc asin acos atan sinh cosh tanh asinh acosh atanh degrees radians", |call| call.library([Double])),
+    scalar("sin cos tan cot sec csc asin acos atan sinh cosh tanh asinh acosh atanh degrees radians", |call| {
+        call.library([Double])
+    }),
     scalar("atan2 hypot", |call| call.library([Double, Double])),
     scalar("pi", |call| call.take([]).map(|[]| std::f64::consts::PI.into())),
     scalar("e", |call| call.take([]).map(|[]| std::f64::consts::E.into())),
@@ -74,7 +77,9 @@ pub const FUNCTIONS: &[Function] = &[
     scalar("width_bucket", |call| call.site.cast(call.library([Double, Double, Double, Int])?, &DataType::Int64)),
     rowwise!("bin", (n: i64) -> String { format!("{n:b}") }),
     rowwise!("conv", (digits: &str, from: i32, to: i32) -> String { convert_base(digits.trim(), from, to)? }),
-    scalar("shiftleft shiftright shiftrightunsigned", |call| call.library([if call.first_type() == DataType::Int64 { Long } else { Int }, Int])),
+    scalar("shiftleft shiftright shiftrightunsigned", |call| {
+        call.library([if call.first_type() == DataType::Int64 { Long } else { Int }, Int])
+    }),
     scalar("bit_count", |call| call.library([Any])),
     scalar("bit_get getbit", |call| call.site.library("bit_get", call.take([Any, Int])?.into())),
 ];
@@ -123,16 +128,24 @@ fn round(call: Call) -> Result<Value> {
     if digits.literal().is_some_and(|digits| digits.is_null()) {
         return site.cast(Value::null(), &number.data_type);
     }
-    let kept = digits.literal_integer().ok_or_else(|| error!("the number of digits must be a constant"))?.clamp(-400, 400) as i32;
+    let kept =
+        digits.literal_integer().ok_or_else(|| error!("the number of digits must be a constant"))?.clamp(-400, 400)
+            as i32;
     let is_half = name.ends_with("round");
-    let number = if number.data_type.is_floating() && !is_half { site.cast(number, &decimal(30, 15, 0))? } else { number };
+    let number =
+        if number.data_type.is_floating() && !is_half { site.cast(number, &decimal(30, 15, 0))? } else { number };
     let own_type = number.data_type.clone();
     let Some((precision, scale)) = decimal_shape(&own_type) else {
         return call.kernel("round_float", [number, kept.into(), name.into()], own_type, round_floats);
     };
     let result_scale = kept.clamp(0, scale);
     let result_type = decimal(((precision - scale + 1).max(1 - kept) + result_scale).min(38), result_scale, 0);
-    let rounded = call.kernel("round_decimal", [site.cast(number, &decimal(precision, scale, 0))?, kept.into(), name.into()], result_type, round_decimals)?;
+    let rounded = call.kernel(
+        "round_decimal",
+        [site.cast(number, &decimal(precision, scale, 0))?, kept.into(), name.into()],
+        result_type,
+        round_decimals,
+    )?;
     if own_type.is_integer() && is_half { site.cast(rounded, &own_type) } else { Ok(rounded) }
 }
 
@@ -159,8 +172,12 @@ fn drop_digits(value: i128, digits: i32, name: &str) -> i128 {
 fn round_decimals(batch: &Batch) -> Result<ArrayRef> {
     let (values, (kept, name)) = (batch.columns[0].as_primitive::<Decimal128Type>(), rounding(batch));
     let zeros = 10i128.checked_pow((-kept).max(0) as u32).unwrap_or(0);
-    let rounded = values.unary::<_, Decimal128Type>(|value| drop_digits(value, i32::from(values.scale()) - kept, name).saturating_mul(zeros));
-    rounded.validate_decimal_precision(38).map_err(|_| error!("overflow: a rounded decimal has more than 38 digits"))?;
+    let rounded = values.unary::<_, Decimal128Type>(|value| {
+        drop_digits(value, i32::from(values.scale()) - kept, name).saturating_mul(zeros)
+    });
+    rounded
+        .validate_decimal_precision(38)
+        .map_err(|_| error!("overflow: a rounded decimal has more than 38 digits"))?;
     shared(rounded.with_data_type(batch.result_type.clone()))
 }
 
@@ -180,6 +197,7 @@ fn round_floats(batch: &Batch) -> Result<ArrayRef> {
         }
     };
     let doubles = caster.cast(&batch.columns[0], &DataType::Float64)?;
-    let rounded: datafusion::arrow::array::Float64Array = doubles.as_primitive::<Float64Type>().iter().map(|x| x.map(|x| round(x).unwrap_or(x) + 0.0)).collect();
+    let rounded: datafusion::arrow::array::Float64Array =
+        doubles.as_primitive::<Float64Type>().iter().map(|x| x.map(|x| round(x).unwrap_or(x) + 0.0)).collect();
     caster.cast(&shared(rounded)?, batch.result_type)
 }

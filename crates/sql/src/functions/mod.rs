@@ -3,6 +3,7 @@
 mod aggregates;
 mod arrays;
 mod conditional;
+mod json;
 mod maps;
 mod math;
 mod patterns;
@@ -28,7 +29,7 @@ use datafusion::logical_expr::{ExprSchemable, ScalarUDF};
 use crate::kernel::Compute;
 use crate::value::{Site, Value};
 
-const FAMILIES: [(&str, &[Function]); 10] = [
+const FAMILIES: [(&str, &[Function]); 11] = [
     ("Text", text::FUNCTIONS),
     ("Patterns", patterns::FUNCTIONS),
     ("Dates and times", time::FUNCTIONS),
@@ -37,6 +38,7 @@ const FAMILIES: [(&str, &[Function]); 10] = [
     ("Arrays", arrays::FUNCTIONS),
     ("Maps", maps::FUNCTIONS),
     ("Structs", structs::FUNCTIONS),
+    ("JSON", json::FUNCTIONS),
     ("Aggregates", aggregates::FUNCTIONS),
     ("Windows", windows::FUNCTIONS),
 ];
@@ -82,7 +84,9 @@ pub fn find(name: &str) -> Option<&'static Function> {
 impl Site {
     /// Calls a scalar function.
     pub fn call(&self, name: &str, arguments: Vec<Value>) -> Result<Value> {
-        let Some(Function { kind: Kind::Scalar(bind), .. }) = find(name) else { bail!("`{name}` is not a scalar function") };
+        let Some(Function { kind: Kind::Scalar(bind), .. }) = find(name) else {
+            bail!("`{name}` is not a scalar function")
+        };
         let is_shown = !name.starts_with('#') && !name.ends_with("cast");
         bind(Call::new(name, arguments, *self)).map_err(|error| if is_shown { error.within(name) } else { error })
     }
@@ -90,12 +94,23 @@ impl Site {
     /// Calls a function of datafusion-spark, or else of DataFusion.
     fn library(&self, name: &str, arguments: Vec<Value>) -> Result<Value> {
         static LIBRARY: LazyLock<HashMap<String, Arc<ScalarUDF>>> = LazyLock::new(|| {
-            let own = datafusion::functions::all_default_functions().into_iter().chain(datafusion::functions_nested::all_default_nested_functions());
-            own.chain(datafusion_spark::all_default_scalar_functions()).map(|function| (function.name().to_owned(), function)).collect()
+            let own = datafusion::functions::all_default_functions()
+                .into_iter()
+                .chain(datafusion::functions_nested::all_default_nested_functions());
+            own.chain(datafusion_spark::all_default_scalar_functions())
+                .map(|function| (function.name().to_owned(), function))
+                .collect()
         });
         let function = LIBRARY.get(name).ok_or_else(|| error!("DataFusion has no function `{name}`"))?;
-        let stand_ins = arguments.iter().enumerate().map(|(at, value)| if value.literal().is_some() { value.expr.clone() } else { column(at.to_string()) });
-        let fields: Vec<_> = arguments.iter().enumerate().map(|(at, value)| types::field(at.to_string(), value.data_type.clone())).collect();
+        let stand_ins = arguments
+            .iter()
+            .enumerate()
+            .map(|(at, value)| if value.literal().is_some() { value.expr.clone() } else { column(at.to_string()) });
+        let fields: Vec<_> = arguments
+            .iter()
+            .enumerate()
+            .map(|(at, value)| types::field(at.to_string(), value.data_type.clone()))
+            .collect();
         let data_type = function.call(stand_ins.collect()).get_type(&DFSchema::try_from(Schema::new(fields))?);
         let data_type = data_type.map_err(|_| wrong_types(&arguments))?;
         Ok(Value::new(function.call(arguments.into_iter().map(|value| value.expr).collect()), data_type))
@@ -191,7 +206,10 @@ impl<'a> Call<'a> {
     }
 
     fn constant_text(&self, at: usize) -> Result<&str> {
-        self.arguments.get(at).and_then(Value::literal_text).ok_or_else(|| error!("argument {} must be constant text", at + 1))
+        self.arguments
+            .get(at)
+            .and_then(Value::literal_text)
+            .ok_or_else(|| error!("argument {} must be constant text", at + 1))
     }
 
     fn first_type(&self) -> DataType {
@@ -208,7 +226,13 @@ impl<'a> Call<'a> {
         self.site.library(self.name, self.take(wants)?.into())
     }
 
-    fn kernel(&self, name: &'static str, arguments: impl IntoIterator<Item = Value>, result_type: DataType, compute: Compute) -> Result<Value> {
+    fn kernel(
+        &self,
+        name: &'static str,
+        arguments: impl IntoIterator<Item = Value>,
+        result_type: DataType,
+        compute: Compute,
+    ) -> Result<Value> {
         Ok(self.site.kernel(name, arguments, result_type, compute))
     }
 }

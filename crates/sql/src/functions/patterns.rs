@@ -50,7 +50,13 @@ fn like(call: Call) -> Result<Value> {
     let [text, pattern, escape] = call.take([Text, Text, Text])?;
     if let (Some(constant), Some("\\")) = (pattern.literal_text(), escape.literal_text()) {
         like_as_regex(constant, "\\", "")?;
-        return Ok(Value::boolean(Expr::Like(Like::new(false, Box::new(text.expr), Box::new(pattern.expr), None, is_folded))));
+        return Ok(Value::boolean(Expr::Like(Like::new(
+            false,
+            Box::new(text.expr),
+            Box::new(pattern.expr),
+            None,
+            is_folded,
+        ))));
     }
     let regex = call.site.call("#like_as_regex", vec![pattern, escape, if is_folded { "is" } else { "s" }.into()])?;
     call.site.call("rlike", vec![text, regex])
@@ -80,15 +86,30 @@ pub struct Java(Regex);
 /// Java's classes know only ASCII, and its `$` also matches before a last line break.
 fn translate(java: &str) -> String {
     const CLASSES: [(&str, &str); 14] = [
-        ("d", "digit"), ("w", "word"), ("s", "space"), ("p{Alpha}", "alpha"), ("p{Digit}", "digit"), ("p{Alnum}", "alnum"),
-        ("p{Upper}", "upper"), ("p{Lower}", "lower"), ("p{Punct}", "punct"), ("p{Space}", "space"), ("p{Blank}", "blank"),
-        ("p{XDigit}", "xdigit"), ("p{Cntrl}", "cntrl"), ("p{Print}", "print"),
+        ("d", "digit"),
+        ("w", "word"),
+        ("s", "space"),
+        ("p{Alpha}", "alpha"),
+        ("p{Digit}", "digit"),
+        ("p{Alnum}", "alnum"),
+        ("p{Upper}", "upper"),
+        ("p{Lower}", "lower"),
+        ("p{Punct}", "punct"),
+        ("p{Space}", "space"),
+        ("p{Blank}", "blank"),
+        ("p{XDigit}", "xdigit"),
+        ("p{Cntrl}", "cntrl"),
+        ("p{Print}", "print"),
     ];
     let (mut regex, mut rest, mut depth) = (String::new(), java, 0);
     while let Some(c) = rest.chars().next() {
         rest = &rest[c.len_utf8()..];
         let letter = rest.chars().next().filter(|_| c == '\\');
-        let is_class = |(name, _): &&(&str, &str)| letter.is_some_and(|letter| name.starts_with(letter.to_ascii_lowercase()) && rest[1..].starts_with(&name[1..]));
+        let is_class = |(name, _): &&(&str, &str)| {
+            letter.is_some_and(|letter| {
+                name.starts_with(letter.to_ascii_lowercase()) && rest[1..].starts_with(&name[1..])
+            })
+        };
         match (c, letter, CLASSES.iter().find(is_class)) {
             (_, Some(letter), Some((name, class))) => {
                 regex += &format!("[[:{}{class}:]]", if letter.is_uppercase() { "^" } else { "" });
@@ -123,7 +144,8 @@ impl Compiled for Java {
             if let Some((_, regex)) = recent.iter().find(|(known, _)| known == text) {
                 return Ok(Self(regex.clone()));
             }
-            let regex = Regex::new(&translate(text)).map_err(|error| error!("`{text}` is not a regular expression: {error}"))?;
+            let regex = Regex::new(&translate(text))
+                .map_err(|error| error!("`{text}` is not a regular expression: {error}"))?;
             recent.truncate(MOST_RECENT);
             recent.insert(0, (text.to_owned(), regex.clone()));
             Ok(Self(regex))
@@ -134,7 +156,10 @@ impl Compiled for Java {
 impl Java {
     fn group(&self, group: i32) -> Result<usize> {
         let count = self.0.captures_len();
-        usize::try_from(group).ok().filter(|group| *group < count).ok_or_else(|| error!("the regular expression has {} groups, and no group {group}", count - 1))
+        usize::try_from(group)
+            .ok()
+            .filter(|group| *group < count)
+            .ok_or_else(|| error!("the regular expression has {} groups, and no group {group}", count - 1))
     }
 
     /// Unlike Rust, Java finds an empty match directly after another match.
@@ -144,7 +169,12 @@ impl Java {
             && let Some(found) = self.0.find_from_pos(text, from)?
             && visit(found.range())?
         {
-            from = found.end() + if found.range().is_empty() { text[found.end()..].chars().next().map_or(1, char::len_utf8) } else { 0 };
+            from = found.end()
+                + if found.range().is_empty() {
+                    text[found.end()..].chars().next().map_or(1, char::len_utf8)
+                } else {
+                    0
+                };
         }
         Ok(())
     }
@@ -154,7 +184,11 @@ impl Java {
             return Ok(&text[found.clone()]);
         }
         let group = self.group(group)?;
-        Ok(self.0.captures_from_pos(text, found.start)?.and_then(|groups| groups.get(group)).map_or("", |group| group.as_str()))
+        Ok(self
+            .0
+            .captures_from_pos(text, found.start)?
+            .and_then(|groups| groups.get(group))
+            .map_or("", |group| group.as_str()))
     }
 
     fn groups<'t>(&self, text: &'t str, group: i32) -> Result<Vec<&'t str>> {
@@ -174,8 +208,15 @@ impl Java {
                     '\\' => result.push(chars.next().ok_or_else(|| error!("the replacement ends with a backslash"))?),
                     '$' => {
                         let digit = |c: &char| c.to_digit(10).map(|digit| digit as i32);
-                        let mut group = chars.next().as_ref().and_then(digit).ok_or_else(|| error!("in a replacement, `$` needs a group's number").hint(r"write a dollar sign as \\$"))?;
-                        while let Some(longer) = chars.peek().and_then(digit).map(|digit| group * 10 + digit).filter(|longer| self.group(*longer).is_ok()) {
+                        let mut group = chars.next().as_ref().and_then(digit).ok_or_else(|| {
+                            error!("in a replacement, `$` needs a group's number").hint(r"write a dollar sign as \\$")
+                        })?;
+                        while let Some(longer) = chars
+                            .peek()
+                            .and_then(digit)
+                            .map(|digit| group * 10 + digit)
+                            .filter(|longer| self.group(*longer).is_ok())
+                        {
                             (group, _) = (longer, chars.next());
                         }
                         result += self.group_at(text, &found, group)?;

@@ -23,7 +23,8 @@ pub struct Pool<'a> {
 
 impl<'a> Pool<'a> {
     pub fn new(batch: &'a Batch<'a>, lists: &[ArrayRef], plain: &[ArrayRef]) -> Result<Self> {
-        let lists = lists.iter().map(|list| (list.as_list::<i32>().values().as_ref(), Some(list.as_list::<i32>().clone())));
+        let lists =
+            lists.iter().map(|list| (list.as_list::<i32>().values().as_ref(), Some(list.as_list::<i32>().clone())));
         let (mut arrays, mut parts, mut start) = (Vec::new(), Vec::new(), 0);
         for (values, list) in lists.chain(plain.iter().map(|values| (values.as_ref(), None))) {
             parts.push((start, list));
@@ -34,7 +35,10 @@ impl<'a> Pool<'a> {
         Ok(Self { batch, nulls: values.logical_nulls(), values, parts })
     }
 
-    pub fn of(batch: &'a Batch<'a>, plain: impl std::slice::SliceIndex<[ArrayRef], Output = [ArrayRef]>) -> Result<Self> {
+    pub fn of(
+        batch: &'a Batch<'a>,
+        plain: impl std::slice::SliceIndex<[ArrayRef], Output = [ArrayRef]>,
+    ) -> Result<Self> {
         Self::new(batch, &[], &batch.columns[plain])
     }
 
@@ -68,17 +72,30 @@ impl<'a> Pool<'a> {
     /// Where the plain value first stands in the array, from 1; 0 if nowhere, and null if either is null.
     pub fn matches(&self, batch: &Batch) -> Result<Vec<Option<i64>>> {
         let (order, nulls) = (self.order(SortOptions::default())?, any_null(batch.columns));
-        let find = |row| self.range(0, row).position(|at| order(at, self.range(1, row).start).is_eq()).map_or(0, |at| at as i64 + 1);
-        Ok((0..batch.rows).map(|row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).then(|| find(row))).collect())
+        let find = |row| {
+            self.range(0, row).position(|at| order(at, self.range(1, row).start).is_eq()).map_or(0, |at| at as i64 + 1)
+        };
+        Ok((0..batch.rows)
+            .map(|row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).then(|| find(row)))
+            .collect())
     }
 
     pub fn elements(&self, choose: impl Fn(usize) -> Result<Option<usize>>) -> Result<ArrayRef> {
-        let places = (0..self.batch.rows).map(|row| Ok(choose(row)?.map(|at| at as u64))).collect::<Result<UInt64Array>>()?;
-        if self.values.is_empty() { Ok(new_null_array(self.values.data_type(), places.len())) } else { Ok(take(&self.values, &places, None)?) }
+        let places =
+            (0..self.batch.rows).map(|row| Ok(choose(row)?.map(|at| at as u64))).collect::<Result<UInt64Array>>()?;
+        if self.values.is_empty() {
+            Ok(new_null_array(self.values.data_type(), places.len()))
+        } else {
+            Ok(take(&self.values, &places, None)?)
+        }
     }
 
     /// An array for each row that `nulls` leaves, of the elements that `choose` adds.
-    pub fn lists(&self, nulls: Option<NullBuffer>, choose: impl Fn(&Self, usize, &mut Vec<usize>) -> Result<()>) -> Result<ArrayRef> {
+    pub fn lists(
+        &self,
+        nulls: Option<NullBuffer>,
+        choose: impl Fn(&Self, usize, &mut Vec<usize>) -> Result<()>,
+    ) -> Result<ArrayRef> {
         let (mut places, mut offsets) = (Vec::new(), vec![0]);
         for row in 0..self.batch.rows {
             if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {

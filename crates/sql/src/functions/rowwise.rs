@@ -45,7 +45,9 @@ macro_rules! rowwise {
 pub(super) use rowwise;
 
 pub fn any_null(columns: &[ArrayRef]) -> Option<datafusion::arrow::buffer::NullBuffer> {
-    columns.iter().fold(None, |nulls, column| datafusion::arrow::buffer::NullBuffer::union(nulls.as_ref(), column.logical_nulls().as_ref()))
+    columns.iter().fold(None, |nulls, column| {
+        datafusion::arrow::buffer::NullBuffer::union(nulls.as_ref(), column.logical_nulls().as_ref())
+    })
 }
 
 pub fn finish(mut builder: impl ArrayBuilder, result_type: &DataType) -> Result<ArrayRef> {

@@ -18,17 +18,30 @@ pub const FUNCTIONS: &[Function] = &[
         if values.len() % 2 == 1 {
             bail!("expected names and values in pairs");
         }
-        let fields = (0..values.len()).step_by(2).map(|at| Ok((call.constant_text(at)?.to_owned(), values[at + 1].clone())));
+        let fields =
+            (0..values.len()).step_by(2).map(|at| Ok((call.constant_text(at)?.to_owned(), values[at + 1].clone())));
         Ok(call.site.structure(fields.collect::<Result<_>>()?))
     }),
     // The parser reads a call of this itself, since its arguments can have names.
-    scalar("struct", |call| Ok(call.site.structure(call.arguments.iter().zip(1..).map(|(value, at)| (format!("col{at}"), value.clone())).collect()))),
+    scalar("struct", |call| {
+        Ok(call
+            .site
+            .structure(call.arguments.iter().zip(1..).map(|(value, at)| (format!("col{at}"), value.clone())).collect()))
+    }),
     scalar("#stack", |call| {
         let values = call.many(2, &[], Any)?;
-        let rows = values[0].literal_integer().filter(|rows| (1..=1 << 16).contains(rows)).ok_or_else(|| error!("`stack` starts with a number of rows"))? as usize;
+        let rows = values[0]
+            .literal_integer()
+            .filter(|rows| (1..=1 << 16).contains(rows))
+            .ok_or_else(|| error!("`stack` starts with a number of rows"))? as usize;
         let width = (values.len() - 1).div_ceil(rows);
-        let cell = |row: usize, at: usize| (format!("col{at}"), values.get(1 + row * width + at).cloned().unwrap_or_else(Value::null));
-        call.site.call("array", (0..rows).map(|row| call.site.structure((0..width).map(|at| cell(row, at)).collect())).collect())
+        let cell = |row: usize, at: usize| {
+            (format!("col{at}"), values.get(1 + row * width + at).cloned().unwrap_or_else(Value::null))
+        };
+        call.site.call(
+            "array",
+            (0..rows).map(|row| call.site.structure((0..width).map(|at| cell(row, at)).collect())).collect(),
+        )
     }),
 ];
 
@@ -40,12 +53,17 @@ fn child(parent: &ArrayRef, at: usize) -> Result<ArrayRef> {
         return shared(ListArray::try_new(element.into(), list.offsets().clone(), values, list.nulls().cloned())?);
     }
     let child = parent.as_struct().column(at);
-    Ok(if parent.null_count() == 0 || child.data_type().is_null() { child.clone() } else { nullif(child, &is_null(parent)?)? })
+    Ok(if parent.null_count() == 0 || child.data_type().is_null() {
+        child.clone()
+    } else {
+        nullif(child, &is_null(parent)?)?
+    })
 }
 
 impl Site {
     pub fn structure(&self, fields: Vec<(String, Value)>) -> Value {
-        let result_type = DataType::Struct(fields.iter().map(|(name, value)| types::field(name, value.data_type.clone())).collect());
+        let result_type =
+            DataType::Struct(fields.iter().map(|(name, value)| types::field(name, value.data_type.clone())).collect());
         self.kernel("struct", fields.into_iter().map(|(_, value)| value), result_type, |batch| {
             let DataType::Struct(fields) = batch.result_type else { bail!("a struct has lost its type") };
             shared(StructArray::try_new_with_length(fields.clone(), batch.columns.to_vec(), None, batch.rows)?)
@@ -72,15 +90,23 @@ impl Site {
 
     fn field_at(&self, value: Value, at: usize) -> Result<Value> {
         let result_type = child(&new_empty_array(&value.data_type), at)?.data_type().clone();
-        Ok(self.kernel("field", [value, (at as i32).into()], result_type, |batch| match batch.columns[1].as_primitive::<Int32Type>().values().first() {
-            Some(at) => child(&batch.columns[0], *at as usize),
-            None => Ok(new_empty_array(batch.result_type)),
+        Ok(self.kernel("field", [value, (at as i32).into()], result_type, |batch| {
+            match batch.columns[1].as_primitive::<Int32Type>().values().first() {
+                Some(at) => child(&batch.columns[0], *at as usize),
+                None => Ok(new_empty_array(batch.result_type)),
+            }
         }))
     }
 
     pub fn fields(&self, value: &Value) -> Result<Vec<(String, Value)>> {
-        let DataType::Struct(fields) = &value.data_type else { bail!("expected a struct, found {}", value.type_name()) };
-        fields.iter().enumerate().map(|(at, field)| Ok((field.name().clone(), self.field_at(value.clone(), at)?))).collect()
+        let DataType::Struct(fields) = &value.data_type else {
+            bail!("expected a struct, found {}", value.type_name())
+        };
+        fields
+            .iter()
+            .enumerate()
+            .map(|(at, field)| Ok((field.name().clone(), self.field_at(value.clone(), at)?)))
+            .collect()
     }
 
     /// `value[index]`.

@@ -24,7 +24,13 @@ pub const FUNCTIONS: &[Function] = &[
     rowwise!("#characters", (text: &str) -> i32 { characters(text) }),
     scalar("octet_length", |call| call.site.call("#bytes", call.take([Binary])?.into())),
     rowwise!("#bytes", (bytes: &[u8]) -> i32 { bytes.len() as i32 }),
-    scalar("bit_length", |call| call.site.arithmetic(call.site.call("octet_length", call.arguments)?, crate::operators::Arithmetic::Multiply, 8.into())),
+    scalar("bit_length", |call| {
+        call.site.arithmetic(
+            call.site.call("octet_length", call.arguments)?,
+            crate::operators::Arithmetic::Multiply,
+            8.into(),
+        )
+    }),
     scalar("concat", concat),
     scalar("concat_ws", concat_ws),
     rowwise!("substring substr", (text: &str, position: i32, length: i32 = i32::MAX) -> &str { substring(text, position, length) }),
@@ -81,7 +87,9 @@ pub const FUNCTIONS: &[Function] = &[
     rowwise!("ascii", (text: &str) -> i32 { text.chars().next().map_or(0, |c| c as i32) }),
     rowwise!("char chr", (code: i64) -> String { if code < 0 { String::new() } else { char::from(code as u8).to_string() } }),
     rowwise!("levenshtein", (a: &str, b: &str) -> i32 { strsim::levenshtein(a, b) as i32 }),
-    scalar("soundex", |call| call.site.library("soundex", vec![call.site.cast(call.take([Text])?[0].clone(), &DataType::Utf8)?])),
+    scalar("soundex", |call| {
+        call.site.library("soundex", vec![call.site.cast(call.take([Text])?[0].clone(), &DataType::Utf8)?])
+    }),
     scalar("luhn_check url_encode url_decode try_url_decode", |call| call.library([Text])),
     scalar("parse_url try_parse_url", |call| call.site.library(call.name, call.some(2, &[Text, Text, Text])?)),
     scalar("format_string printf", |call| call.site.library("format_string", call.many(1, &[Text], Any)?)),
@@ -136,7 +144,11 @@ fn locate(needle: &str, text: &str, from: i32) -> i32 {
 
 fn bounded(bytes: usize, times: i32) -> Result<usize> {
     let times = times.max(0) as usize;
-    if bytes * times > MOST_BYTES { Err(error!("one text may have at most {} MB", MOST_BYTES >> 20)) } else { Ok(times) }
+    if bytes * times > MOST_BYTES {
+        Err(error!("one text may have at most {} MB", MOST_BYTES >> 20))
+    } else {
+        Ok(times)
+    }
 }
 
 fn padding(text: &str, length: i32, pad: &str) -> Result<String> {
@@ -170,7 +182,10 @@ fn concat(call: Call) -> Result<Value> {
     }
     if !call.arguments.is_empty() && call.arguments.iter().all(|value| types::is_binary(&value.data_type)) {
         let parts = call.many(1, &[], Binary)?.into_iter().map(|value| value.expr);
-        return Ok(Value::new(parts.reduce(|a, b| binary_expr(a, Operator::StringConcat, b)).unwrap_or_default(), DataType::Binary));
+        return Ok(Value::new(
+            parts.reduce(|a, b| binary_expr(a, Operator::StringConcat, b)).unwrap_or_default(),
+            DataType::Binary,
+        ));
     }
     let call = call.defaults(0, ["".into()]);
     call.kernel("concat", call.many(1, &[], Text)?, TEXT, |batch| {
@@ -199,7 +214,9 @@ fn concat_ws(call: Call) -> Result<Value> {
         for (row, separator) in batch.columns[0].as_string_view().iter().enumerate() {
             parts.clear();
             for column in batch.columns[1..].iter().filter(|column| column.is_valid(row)) {
-                let (texts, rows) = column.as_list_opt().map_or((column, row..row + 1), |list| (list.values(), super::arrays::range(list, row)));
+                let (texts, rows) = column
+                    .as_list_opt()
+                    .map_or((column, row..row + 1), |list| (list.values(), super::arrays::range(list, row)));
                 parts.extend(rows.filter(|&at| texts.is_valid(at)).map(|at| texts.as_string_view().value(at)));
             }
             results.append_option(separator.map(|separator| parts.join(separator)));

@@ -4,7 +4,10 @@ use std::rc::Rc;
 
 use base::time::{MICROS_PER_DAY, MICROS_PER_SECOND, Moment, Pattern, Tz, offset_at_wall, parse_zone};
 use base::{Error, Result, bail, error, names};
-use chrono::{DateTime, Datelike, Months, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeDelta, TimeZone, Timelike, Utc, Weekday};
+use chrono::{
+    DateTime, Datelike, Months, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeDelta, TimeZone, Timelike, Utc,
+    Weekday,
+};
 use data::Strictness;
 use data::types::{self, TIMESTAMP};
 use datafusion::arrow::datatypes::DataType;
@@ -119,7 +122,9 @@ pub const FUNCTIONS: &[Function] = &[
     rowwise!("unix_micros", (time: Instant) -> i64 { time.timestamp_micros() }),
     rowwise!("unix_date", (date: NaiveDate) -> i32 { date.to_epoch_days() }),
     rowwise!("date_from_unix_date", (days: i32) -> NaiveDate { NaiveDate::from_epoch_days(days).ok_or_else(out_of_range)? }),
-    scalar("timestamp_seconds", |call| call.site.cast(call.take([super::Wants::Number])?[0].clone(), &types::instant(call.site.zone()))),
+    scalar("timestamp_seconds", |call| {
+        call.site.cast(call.take([super::Wants::Number])?[0].clone(), &types::instant(call.site.zone()))
+    }),
     rowwise!("timestamp_millis", (millis: i64) -> Instant { DateTime::from_timestamp_millis(millis).ok_or_else(out_of_range)? }),
     rowwise!("timestamp_micros", (micros: i64) -> Instant { DateTime::from_timestamp_micros(micros).ok_or_else(out_of_range)? }),
     rowwise!("from_utc_timestamp", (time: Wall, zone: Rc<Zone>) -> Wall { zone.wall_at(time) }),
@@ -140,14 +145,17 @@ enum Zone {
 
 impl Compiled for Zone {
     fn compile(text: &str) -> Result<Self> {
-        base::time::fixed_offset(text).map_or_else(|| parse_zone(text).map(Self::Named), |seconds| Ok(Self::Fixed(seconds)))
+        base::time::fixed_offset(text)
+            .map_or_else(|| parse_zone(text).map(Self::Named), |seconds| Ok(Self::Fixed(seconds)))
     }
 }
 
 impl Zone {
     fn wall_at(&self, utc: Wall) -> Wall {
         match self {
-            Self::Named(zone) => utc + TimeDelta::seconds(zone.offset_from_utc_datetime(&utc).fix().local_minus_utc().into()),
+            Self::Named(zone) => {
+                utc + TimeDelta::seconds(zone.offset_from_utc_datetime(&utc).fix().local_minus_utc().into())
+            }
             Self::Fixed(seconds) => utc + TimeDelta::seconds((*seconds).into()),
         }
     }
@@ -161,7 +169,8 @@ impl Zone {
 }
 
 fn now(call: &Call) -> Value {
-    ScalarValue::TimestampMicrosecond(Some(call.site.clock.timestamp_micros()), Some(call.site.zone().name().into())).into()
+    ScalarValue::TimestampMicrosecond(Some(call.site.clock.timestamp_micros()), Some(call.site.zone().name().into()))
+        .into()
 }
 
 /// Computes on the wall clock, and gives back an instant if the argument at `at` was one.
@@ -185,7 +194,8 @@ fn parse(call: Call, to: DataType, strictness: Strictness) -> Result<Value> {
 
 fn read(text: &str, pattern: &Pattern, is_strict: bool) -> Result<Option<Moment>> {
     match pattern.read(text) {
-        None if is_strict => Err(error!("{} does not fit the date pattern", names::shown(text)).hint("try_to_timestamp gives null for such text")),
+        None if is_strict => Err(error!("{} does not fit the date pattern", names::shown(text))
+            .hint("try_to_timestamp gives null for such text")),
         moment => Ok(moment),
     }
 }
@@ -210,14 +220,23 @@ fn extract(call: Call) -> Result<Value> {
         "doy" => "dayofyear",
         "hour" | "h" | "hours" | "hr" | "hrs" => "hour",
         "minute" | "m" | "min" | "mins" | "minutes" => "minute",
-        "second" | "s" | "sec" | "seconds" | "secs" => return call.site.cast(call.site.call("#seconds", vec![time])?, &DataType::Decimal128(8, 6)),
-        other => return Err(Error::unknown("part of a date", other, ["year", "quarter", "month", "week", "day", "dow", "doy", "hour", "minute", "second"])),
+        "second" | "s" | "sec" | "seconds" | "secs" => {
+            return call.site.cast(call.site.call("#seconds", vec![time])?, &DataType::Decimal128(8, 6));
+        }
+        other => {
+            return Err(Error::unknown(
+                "part of a date",
+                other,
+                ["year", "quarter", "month", "week", "day", "dow", "doy", "hour", "minute", "second"],
+            ));
+        }
     };
     call.site.call(name, vec![time])
 }
 
 fn make_date(year: i32, month: i32, day: i32) -> Result<NaiveDate> {
-    NaiveDate::from_ymd_opt(year, month as u32, day as u32).ok_or_else(|| error!("there is no date {year}-{month}-{day}"))
+    NaiveDate::from_ymd_opt(year, month as u32, day as u32)
+        .ok_or_else(|| error!("there is no date {year}-{month}-{day}"))
 }
 
 fn add_days(date: NaiveDate, days: i64) -> Result<NaiveDate> {

@@ -20,9 +20,15 @@ pub const FUNCTIONS: &[Function] = &[
     window("rank", |it| number(it, rank::rank_udwf(), it.call.take([])?.into())),
     window("dense_rank", |it| number(it, rank::dense_rank_udwf(), it.call.take([])?.into())),
     window("ntile", |it| number(it, ntile::ntile_udwf(), it.call.take([Long])?.into())),
-    window("percent_rank", |it| Ok(it.over(rank::percent_rank_udwf().into(), it.call.take([])?.into(), DataType::Float64))),
-    window("cume_dist", |it| Ok(it.over(cume_dist::cume_dist_udwf().into(), it.call.take([])?.into(), DataType::Float64))),
-    window("nth_value", |it| Ok(it.over(nth_value::nth_value_udwf().into(), it.call.take([Any, Long])?.into(), it.call.first_type()))),
+    window("percent_rank", |it| {
+        Ok(it.over(rank::percent_rank_udwf().into(), it.call.take([])?.into(), DataType::Float64))
+    }),
+    window("cume_dist", |it| {
+        Ok(it.over(cume_dist::cume_dist_udwf().into(), it.call.take([])?.into(), DataType::Float64))
+    }),
+    window("nth_value", |it| {
+        Ok(it.over(nth_value::nth_value_udwf().into(), it.call.take([Any, Long])?.into(), it.call.first_type()))
+    }),
     window("lag lead", |it| {
         let (mut arguments, site) = (it.call.some(1, &[Any, Long, Any])?, it.call.site);
         let function = if it.call.name == "lag" { lead_lag::lag_udwf() } else { lead_lag::lead_udwf() };

@@ -15,7 +15,13 @@ use crate::value::{Site, Value, decimal, decimal_shape};
 const LEAST_SCALE: i32 = 6;
 
 impl Site {
-    pub(super) fn decimal_arithmetic(&self, left: Value, operation: Arithmetic, right: Value, common: &DataType) -> Result<Value> {
+    pub(super) fn decimal_arithmetic(
+        &self,
+        left: Value,
+        operation: Arithmetic,
+        right: Value,
+        common: &DataType,
+    ) -> Result<Value> {
         use Arithmetic::*;
         // An integer literal counts only the digits that it has.
         let shape = |value: &Value| match value.literal_integer() {
@@ -29,7 +35,11 @@ impl Site {
         Ok(match operation {
             Add => self.kernel("decimal_add", operands, sum_type, |batch| compute(batch, Add)),
             Subtract => self.kernel("decimal_subtract", operands, sum_type, |batch| compute(batch, Subtract)),
-            Multiply => self.kernel("decimal_multiply", operands, decimal(p1 + p2 + 1, s1 + s2, LEAST_SCALE), |batch| compute(batch, Multiply)),
+            Multiply => {
+                self.kernel("decimal_multiply", operands, decimal(p1 + p2 + 1, s1 + s2, LEAST_SCALE), |batch| {
+                    compute(batch, Multiply)
+                })
+            }
             Divide => {
                 let result_type = decimal(p1 - s1 + s2 + quotient_scale, quotient_scale, LEAST_SCALE);
                 self.kernel("decimal_divide", operands, result_type, |batch| compute(batch, Divide))
@@ -38,7 +48,10 @@ impl Site {
                 let result_type = decimal((p1 - s1).min(p2 - s2) + scale, scale, LEAST_SCALE);
                 self.kernel("decimal_remainder", operands, result_type, |batch| compute(batch, Remainder))
             }
-            Quotient => self.cast(self.kernel("decimal_quotient", operands, decimal(38, 0, 0), |batch| compute(batch, Quotient)), &DataType::Int64)?,
+            Quotient => self.cast(
+                self.kernel("decimal_quotient", operands, decimal(38, 0, 0), |batch| compute(batch, Quotient)),
+                &DataType::Int64,
+            )?,
         })
     }
 }
@@ -78,8 +91,17 @@ fn compute(batch: &Batch, operation: Arithmetic) -> Result<ArrayRef> {
     };
     let failure = |row: usize| match right.value(row) {
         0 => division_by_zero(),
-        _ => error!("overflow of {} from {} and {}", types::name(batch.result_type), format::value(left, row), format::value(right, row)),
+        _ => error!(
+            "overflow of {} from {} and {}",
+            types::name(batch.result_type),
+            format::value(left, row),
+            format::value(right, row)
+        ),
     };
-    let results = left.iter().zip(right).enumerate().map(|(row, (a, b))| a.zip(b).map(|(a, b)| exact(a, b).ok_or_else(|| failure(row))).transpose());
+    let results = left
+        .iter()
+        .zip(right)
+        .enumerate()
+        .map(|(row, (a, b))| a.zip(b).map(|(a, b)| exact(a, b).ok_or_else(|| failure(row))).transpose());
     Ok(Arc::new(results.collect::<Result<Decimal128Array>>()?.with_data_type(batch.result_type.clone())))
 }

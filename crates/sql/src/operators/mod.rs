@@ -34,10 +34,12 @@ pub fn division_by_zero() -> Error {
 fn checked(batch: &Batch, operation: fn(&dyn Datum, &dyn Datum) -> Result<ArrayRef, ArrowError>) -> Result<ArrayRef> {
     operation(&batch.columns[0], &batch.columns[1]).map_err(|error| match error {
         ArrowError::DivideByZero => division_by_zero(),
-        ArrowError::ArithmeticOverflow(detail) => {
-            error!("overflow of {} in {}", types::name(batch.result_type), detail.trim_start_matches("Overflow happened on: "))
-                .hint("cast to a wider type first")
-        }
+        ArrowError::ArithmeticOverflow(detail) => error!(
+            "overflow of {} in {}",
+            types::name(batch.result_type),
+            detail.trim_start_matches("Overflow happened on: ")
+        )
+        .hint("cast to a wider type first"),
         other => other.into(),
     })
 }
@@ -46,7 +48,8 @@ fn checked(batch: &Batch, operation: fn(&dyn Datum, &dyn Datum) -> Result<ArrayR
 fn nonzero_divisor<'a>(batch: &'a Batch<'a>) -> Result<&'a Batch<'a>> {
     let zero = ScalarValue::new_zero(batch.columns[1].data_type())?.to_scalar()?;
     let is_zero = cmp::eq(&operators::normalise(&batch.columns[1])?, &zero)?;
-    let divides_by_zero = is_zero.iter().enumerate().any(|(row, is_zero)| is_zero == Some(true) && batch.columns[0].is_valid(row));
+    let divides_by_zero =
+        is_zero.iter().enumerate().any(|(row, is_zero)| is_zero == Some(true) && batch.columns[0].is_valid(row));
     if divides_by_zero { Err(division_by_zero()) } else { Ok(batch) }
 }
 
@@ -60,14 +63,24 @@ impl Site {
             Some(DataType::Null) => DataType::Float64,
             Some(DataType::UInt64) => DataType::Decimal128(20, 0),
             Some(number) if number.is_numeric() => number,
-            Some(text) if is_text(&text) && (operation == Divide || left.data_type.is_null() || right.data_type.is_null()) => DataType::Float64,
+            Some(text)
+                if is_text(&text) && (operation == Divide || left.data_type.is_null() || right.data_type.is_null()) =>
+            {
+                DataType::Float64
+            }
             _ => {
-                return Err(error!("arithmetic needs numbers, and these are {} and {}", left.type_name(), right.type_name())
-                    .hint("cast them, or load the file with inferSchema=\"true\"; text is joined with ||"));
+                return Err(error!(
+                    "arithmetic needs numbers, and these are {} and {}",
+                    left.type_name(),
+                    right.type_name()
+                )
+                .hint("cast them, or load the file with inferSchema=\"true\"; text is joined with ||"));
             }
         };
         let common = match operation {
-            _ if matches!(common, DataType::Decimal128(..)) => return self.decimal_arithmetic(left, operation, right, &common),
+            _ if matches!(common, DataType::Decimal128(..)) => {
+                return self.decimal_arithmetic(left, operation, right, &common);
+            }
             Divide => DataType::Float64,
             Quotient if common.is_floating() => return Err(error!("`div` needs integers or decimals")),
             Quotient => DataType::Int64,
@@ -78,8 +91,12 @@ impl Site {
             Add => self.kernel("add", operands, common, |batch| checked(batch, numeric::add)),
             Subtract => self.kernel("subtract", operands, common, |batch| checked(batch, numeric::sub)),
             Multiply => self.kernel("multiply", operands, common, |batch| checked(batch, numeric::mul)),
-            Divide | Quotient => self.kernel("divide", operands, common, |batch| checked(nonzero_divisor(batch)?, numeric::div)),
-            Remainder => self.kernel("remainder", operands, common, |batch| checked(nonzero_divisor(batch)?, numeric::rem)),
+            Divide | Quotient => {
+                self.kernel("divide", operands, common, |batch| checked(nonzero_divisor(batch)?, numeric::div))
+            }
+            Remainder => {
+                self.kernel("remainder", operands, common, |batch| checked(nonzero_divisor(batch)?, numeric::rem))
+            }
         })
     }
 
@@ -93,14 +110,20 @@ impl Site {
     }
 
     pub fn negate(&self, value: Value) -> Result<Value> {
-        let value = if matches!(value.data_type, DataType::Duration(_) | DataType::Interval(_)) { value } else { self.number(value)? };
+        let value = if matches!(value.data_type, DataType::Duration(_) | DataType::Interval(_)) {
+            value
+        } else {
+            self.number(value)?
+        };
         let data_type = value.data_type.clone();
         Ok(self.kernel("negate", [value], data_type, |batch| Ok(numeric::neg(&batch.columns[0])?)))
     }
 
     pub fn bitwise(&self, left: Value, operator: Operator, right: Value) -> Result<Value> {
         match self.unify(vec![left, right])? {
-            (operands, common) if common.is_integer() => Ok(Value::new(binary_expr(operands[0].expr.clone(), operator, operands[1].expr.clone()), common)),
+            (operands, common) if common.is_integer() => {
+                Ok(Value::new(binary_expr(operands[0].expr.clone(), operator, operands[1].expr.clone()), common))
+            }
             (_, other) => Err(error!("`{operator}` needs integers, not {}", types::name(&other))),
         }
     }
@@ -108,7 +131,8 @@ impl Site {
     /// The values in one type, and in a form that DataFusion compares as Spark does.
     pub fn comparands(&self, values: Vec<Value>) -> Result<Vec<Expr>> {
         let (values, common) = self.unify(values)?;
-        let as_text = |value| if is_text(&common) || common.is_null() { self.cast(value, &types::TEXT) } else { Ok(value) };
+        let as_text =
+            |value| if is_text(&common) || common.is_null() { self.cast(value, &types::TEXT) } else { Ok(value) };
         values.into_iter().map(|value| Ok(self.comparable(as_text(value)?).expr)).collect()
     }
 
@@ -126,7 +150,8 @@ impl Site {
         if conditions.is_empty() {
             return Ok(otherwise);
         }
-        let branches = conditions.into_iter().zip(results).map(|(condition, result)| (Box::new(condition), Box::new(result.expr)));
+        let branches =
+            conditions.into_iter().zip(results).map(|(condition, result)| (Box::new(condition), Box::new(result.expr)));
         Ok(Value::new(Expr::Case(Case::new(None, branches.collect(), Some(Box::new(otherwise.expr)))), common))
     }
 

@@ -26,11 +26,13 @@ pub fn interval_literal(text: &str) -> Result<Value> {
         let [count, unit] = part else { return Err(invalid()) };
         match unit.trim_end_matches('s') {
             unit @ ("year" | "month") => {
-                let count = count.parse::<i32>().ok().and_then(|count| count.checked_mul(if unit == "year" { 12 } else { 1 }));
+                let count =
+                    count.parse::<i32>().ok().and_then(|count| count.checked_mul(if unit == "year" { 12 } else { 1 }));
                 months = Some(count.and_then(|count| count.checked_add(months.unwrap_or(0))).ok_or_else(invalid)?);
             }
             unit => {
-                let size = parse_duration(&format!("{} {unit}", count.trim_start_matches(['-', '+']))).map_err(|_| invalid())?;
+                let size = parse_duration(&format!("{} {unit}", count.trim_start_matches(['-', '+'])))
+                    .map_err(|_| invalid())?;
                 micros = Some(micros.unwrap_or(0i64).saturating_add(if count.starts_with('-') { -size } else { size }));
                 is_days &= matches!(unit, "day" | "week") && size % MICROS_PER_DAY == 0;
             }
@@ -70,7 +72,8 @@ impl Site {
             Multiply | Divide if is_interval(&a) && b.is_numeric() => {
                 let (unit, count) = if a == MONTHS { (MONTHS, DataType::Int32) } else { (DURATION, DataType::Int64) };
                 let size = self.retype(self.cast(left, &unit)?, count.clone());
-                let scaled = self.call("round", vec![self.arithmetic(self.cast(size, &DataType::Int64)?, operation, right)?])?;
+                let scaled =
+                    self.call("round", vec![self.arithmetic(self.cast(size, &DataType::Int64)?, operation, right)?])?;
                 Ok(self.retype(self.cast(scaled, &count)?, unit))
             }
             _ => bail!("this arithmetic is not defined for {} and {}", types::name(&a), types::name(&b)),
@@ -84,9 +87,13 @@ impl Site {
 
     fn difference(&self, left: Value, right: Value) -> Result<Value> {
         let (operands, common) = self.unify(vec![left, right])?;
-        let (operand_type, result_type) = if common == DataType::Date32 { (common, DAYS) } else { (TIMESTAMP, DURATION) };
-        let operands = operands.into_iter().map(|operand| self.cast(operand, &operand_type)).collect::<Result<Vec<_>>>()?;
-        Ok(self.kernel("difference", operands, result_type, |batch| Ok(cast(&checked(batch, numeric::sub)?, batch.result_type)?)))
+        let (operand_type, result_type) =
+            if common == DataType::Date32 { (common, DAYS) } else { (TIMESTAMP, DURATION) };
+        let operands =
+            operands.into_iter().map(|operand| self.cast(operand, &operand_type)).collect::<Result<Vec<_>>>()?;
+        Ok(self.kernel("difference", operands, result_type, |batch| {
+            Ok(cast(&checked(batch, numeric::sub)?, batch.result_type)?)
+        }))
     }
 
     /// Days and months are counted on the wall clock; smaller units are elapsed time.
@@ -100,7 +107,8 @@ impl Site {
         };
         let line = if is_calendar || is_text(&result_type) { TIMESTAMP } else { result_type.clone() };
         let interval = if interval.data_type == MONTHS { interval } else { self.cast(interval, &DURATION)? };
-        let shifted = self.kernel("add", [self.cast(time, &line)?, interval], line, |batch| checked(batch, numeric::add));
+        let shifted =
+            self.kernel("add", [self.cast(time, &line)?, interval], line, |batch| checked(batch, numeric::add));
         self.cast(shifted, &result_type)
     }
 }

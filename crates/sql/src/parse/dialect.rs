@@ -1,7 +1,8 @@
 //! Spark's grammar, where sqlparser's differs. Each special form becomes a plain function call.
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident, UnaryOperator, Value,
+    BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident,
+    UnaryOperator, Value,
 };
 use datafusion::sql::sqlparser::dialect::{Dialect, Precedence};
 use datafusion::sql::sqlparser::keywords::Keyword;
@@ -13,7 +14,8 @@ type Parsed = Result<Expr, ParserError>;
 /// Spark's `||` binds as `+` does, and its bit operators come between that and the comparisons.
 const CONCAT_PRECEDENCE: u8 = 30;
 const SIGN_PRECEDENCE: u8 = 45;
-const TIME_UNITS: [&str; 9] = ["year", "month", "week", "day", "hour", "minute", "second", "millisecond", "microsecond"];
+const TIME_UNITS: [&str; 9] =
+    ["year", "month", "week", "day", "hour", "minute", "second", "millisecond", "microsecond"];
 
 #[derive(Debug)]
 pub struct Spark;
@@ -28,7 +30,7 @@ impl Dialect for Spark {
         supports_filter_during_aggregation supports_group_by_expr supports_group_by_with_modifier supports_lambda_functions
         supports_nested_comments supports_order_by_all supports_select_item_multi_column_alias
         supports_select_wildcard_except supports_string_literal_backslash_escape supports_struct_literal
-        supports_table_sample_before_alias supports_values_as_table_factor supports_parens_around_table_factor
+        supports_table_sample_before_alias supports_parens_around_table_factor
     }
 
     fn is_delimited_identifier_start(&self, c: char) -> bool {
@@ -73,7 +75,8 @@ impl Dialect for Spark {
             return Some(parser.parse_subexpr(SIGN_PRECEDENCE).map(|expr| Expr::UnaryOp { op, expr: Box::new(expr) }));
         }
         let Token::Word(word) = first else { return None };
-        let is_query = matches!(third, Token::Word(word) if matches!(word.keyword, Keyword::SELECT | Keyword::WITH)) || *third == Token::LParen;
+        let is_query = matches!(third, Token::Word(word) if matches!(word.keyword, Keyword::SELECT | Keyword::WITH))
+            || *third == Token::LParen;
         let is_signed = matches!((second, third), (Token::Minus | Token::Plus, Token::Number(..)));
         let rule: fn(&mut Parser, Ident) -> Parsed = match (word.value.to_ascii_lowercase().as_str(), second) {
             _ if word.quote_style.is_some() => return None,
@@ -180,7 +183,10 @@ fn interval(parser: &mut Parser, name: Ident) -> Parsed {
     let mut parts = Vec::new();
     loop {
         let sign = usize::from(matches!(parser.peek_token_ref().token, Token::Minus | Token::Plus));
-        let (Token::Number(count, _) | Token::SingleQuotedString(count)) = &parser.peek_nth_token_ref(sign).token else { break };
+        let (Token::Number(count, _) | Token::SingleQuotedString(count)) = &parser.peek_nth_token_ref(sign).token
+        else {
+            break;
+        };
         let unit = time_unit(&parser.peek_nth_token_ref(sign + 1).token);
         if unit.is_none() && !parts.is_empty() {
             break;

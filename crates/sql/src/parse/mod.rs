@@ -43,11 +43,14 @@ pub fn span(sql: &Text, span: tokenizer::Span) -> Option<Span> {
 }
 
 fn parse<T>(sql: &Text, rule: impl FnOnce(&mut Parser) -> Result<T, ParserError>) -> Result<T> {
-    let mut parser = Parser::new(&Spark).with_recursion_limit(MOST_NESTING).with_tokens_with_locations(tokens::of(sql)?);
+    let mut parser =
+        Parser::new(&Spark).with_recursion_limit(MOST_NESTING).with_tokens_with_locations(tokens::of(sql)?);
     let parsed = rule(&mut parser).map_err(|error| syntax_error(sql, error))?;
     match parser.peek_token() {
         next if next.token == Token::EOF => Ok(parsed),
-        next => Err(error!("syntax error: `{next}` is unexpected here").hint("is a comma or a `;` missing before it?").at(span(sql, next.span))),
+        next => Err(error!("syntax error: `{next}` is unexpected here")
+            .hint("is a comma or a `;` missing before it?")
+            .at(span(sql, next.span))),
     }
 }
 
@@ -57,6 +60,7 @@ fn syntax_error(sql: &Text, error: ParserError) -> Error {
     };
     let (message, column) = text.split_once(" at Line: 1, Column: ").unwrap_or((&text, ""));
     let at = column.parse().map_or(sql.len(), |column: usize| column - 1);
-    let message = message.replace("Expected:", "expected").replace("found: EOF", "found the end").replace("found:", "found");
+    let message =
+        message.replace("Expected:", "expected").replace("found: EOF", "found the end").replace("found:", "found");
     error!("syntax error: {message}").at(sql.span_of(at..at))
 }

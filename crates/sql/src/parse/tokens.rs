@@ -44,12 +44,40 @@ pub fn of(sql: &Text) -> Result<Vec<TokenWithSpan>> {
     }
     let is_operator = |token: &&TokenWithSpan| match &token.token {
         Token::Word(word) => word.keyword != Keyword::NoKeyword && word.keyword != Keyword::NULL,
-        other => !matches!(other, Token::Comma | Token::LParen | Token::RParen | Token::Number(..) | Token::SingleQuotedString(_)),
+        other => !matches!(
+            other,
+            Token::Comma | Token::LParen | Token::RParen | Token::Number(..) | Token::SingleQuotedString(_)
+        ),
     };
     if tokens.iter().filter(is_operator).count() > MOST_OPERATORS {
         bail!("a query may have at most {MOST_OPERATORS} operators and keywords");
     }
-    Ok(tokens)
+    Ok(bracket_inline_tables(tokens))
+}
+
+/// Makes `from values (1), (2)` a subquery, after which sqlparser allows all that may follow a table.
+fn bracket_inline_tables(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    let keyword = |at: usize| match tokens.get(at).map(|token| &token.token) {
+        Some(Token::Word(word)) => word.keyword,
+        _ => Keyword::NoKeyword,
+    };
+    let is = |at: usize, wanted: Token| tokens.get(at).is_some_and(|token| token.token == wanted);
+    let mut bracketed = Vec::with_capacity(tokens.len());
+    // The depth of brackets, and that at which the rows of each open table stand.
+    let (mut depth, mut tables) = (0, Vec::new());
+    for (at, token) in tokens.iter().enumerate() {
+        let follows_from =
+            at > 0 && (matches!(keyword(at - 1), Keyword::FROM | Keyword::JOIN) || is(at - 1, Token::Comma));
+        if keyword(at) == Keyword::VALUES && follows_from && is(at + 1, Token::LParen) {
+            bracketed.push(TokenWithSpan::new(Token::LParen, token.span));
+            tables.push(depth);
+        }
+        bracketed.push(token.clone());
+        depth += i32::from(is(at, Token::LParen)) - i32::from(is(at, Token::RParen));
+        let ends_rows = is(at, Token::RParen) && !(is(at + 1, Token::Comma) && is(at + 2, Token::LParen));
+        bracketed.extend(tables.pop_if(|rows| ends_rows && *rows == depth).map(|_| token.clone()));
+    }
+    bracketed
 }
 
 /// Adds a token, joining it to the one before where the two are one literal.
@@ -58,7 +86,8 @@ fn push(tokens: &mut Vec<TokenWithSpan>, mut next: TokenWithSpan) {
     let is_raw = matches!(touching, Some(Token::Word(word)) if word.value.eq_ignore_ascii_case("r") && word.quote_style.is_none());
     match (touching, &mut next.token) {
         (Some(Token::Number(number, _)), Token::Word(word))
-            if ["d", "f", "l", "s", "y", "bd"].contains(&word.value.to_ascii_lowercase().as_str()) && word.quote_style.is_none() =>
+            if ["d", "f", "l", "s", "y", "bd"].contains(&word.value.to_ascii_lowercase().as_str())
+                && word.quote_style.is_none() =>
         {
             next.token = Token::Number(format!("{number}{}", word.value), false);
             tokens.pop();
@@ -91,7 +120,10 @@ fn unescape(text: &str, quote: char) -> String {
             ('\\', Some('%' | '_')) => ('\\'.into(), 1),
             ('\\', Some(letter)) => {
                 let meanings = [('0', '\0'), ('b', '\x08'), ('n', '\n'), ('r', '\r'), ('t', '\t'), ('Z', '\x1a')];
-                (meanings.iter().find(|(known, _)| *known == letter).map_or(letter, |(_, meaning)| *meaning).into(), 1 + letter.len_utf8())
+                (
+                    meanings.iter().find(|(known, _)| *known == letter).map_or(letter, |(_, meaning)| *meaning).into(),
+                    1 + letter.len_utf8(),
+                )
             }
             (_, Some(next)) if c == quote && next == quote => (c.into(), 2),
             _ => (c.into(), c.len_utf8()),

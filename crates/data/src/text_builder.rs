@@ -1,0 +1,82 @@
+//! Builds a text column quickly. Most values are short, and are copied without a branch on their length.
+
+use datafusion::arrow::array::{NullBufferBuilder, StringViewArray};
+use datafusion::arrow::buffer::Buffer;
+
+const INLINE_BYTES: usize = 12;
+/// A view finds its text by a 32-bit offset.
+const MOST_BLOCK_BYTES: usize = 1 << 30;
+
+pub struct TextBuilder {
+    views: Vec<u128>,
+    nulls: NullBufferBuilder,
+    blocks: Vec<Buffer>,
+    block: Vec<u8>,
+}
+
+impl TextBuilder {
+    pub fn with_capacity(rows: usize) -> Self {
+        Self {
+            views: Vec::with_capacity(rows),
+            nulls: NullBufferBuilder::new(rows),
+            blocks: Vec::new(),
+            block: Vec::new(),
+        }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.views.len()
+    }
+
+    #[inline]
+    pub fn push(&mut self, text: &str) {
+        self.push_from("", text);
+    }
+
+    /// Faster than [`Self::push`] if `text` lies inside `source`, since a fixed number of bytes can then be read.
+    #[inline]
+    pub fn push_from(&mut self, source: &str, text: &str) {
+        let length = text.len();
+        let start = (text.as_ptr() as usize).wrapping_sub(source.as_ptr() as usize);
+        let view = match source.as_bytes().get(start..).and_then(|rest| rest.first_chunk::<16>()) {
+            Some(bytes) if length <= INLINE_BYTES => {
+                (u128::from_le_bytes(*bytes) & ((1 << (8 * length)) - 1)) << 32 | length as u128
+            }
+            _ => self.copied(text.as_bytes()),
+        };
+        self.views.push(view);
+        self.nulls.append_non_null();
+    }
+
+    fn copied(&mut self, text: &[u8]) -> u128 {
+        if self.block.len() > MOST_BLOCK_BYTES {
+            self.blocks.push(std::mem::take(&mut self.block).into());
+        }
+        let view =
+            datafusion::arrow::array::builder::make_view(text, self.blocks.len() as u32, self.block.len() as u32);
+        if text.len() > INLINE_BYTES {
+            self.block.extend_from_slice(text);
+        }
+        view
+    }
+
+    #[inline]
+    pub fn push_null(&mut self) {
+        self.views.push(0);
+        self.nulls.append_null();
+    }
+
+    pub fn truncate(&mut self, rows: usize) {
+        self.views.truncate(rows);
+        self.nulls.truncate(rows);
+    }
+
+    #[expect(unsafe_code, reason = "Arrow's checked constructor would validate every value as UTF-8 again")]
+    pub fn finish(mut self) -> StringViewArray {
+        self.views.shrink_to_fit();
+        self.block.shrink_to_fit();
+        self.blocks.extend((!self.block.is_empty()).then(|| self.block.into()));
+        // SAFETY: every view was made above from a whole `&str`, is padded with zeros, and points into these blocks.
+        unsafe { StringViewArray::new_unchecked(self.views.into(), self.blocks, self.nulls.finish()) }
+    }
+}

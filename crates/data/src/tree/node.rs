@@ -1,0 +1,297 @@
+//! A column that learns its type from the values that are put into it.
+
+use std::sync::Arc;
+
+use base::{Result, error, names};
+use datafusion::arrow::array::{Array, ArrayRef, Int64Builder, ListArray, NullArray, NullBufferBuilder, StructArray};
+use datafusion::arrow::buffer::OffsetBuffer;
+use datafusion::arrow::datatypes::{DataType, Field};
+use foldhash::HashMap;
+
+use super::Shape;
+use crate::{Spelling, TextBuilder, types};
+
+const MOST_FIELDS: usize = 5000;
+
+pub(super) fn check_width(fields: usize) -> Result<()> {
+    if fields > MOST_FIELDS {
+        return Err(error!("records may have at most {MOST_FIELDS} different fields at one level")
+            .hint("if these names are data, give `schema` with a map<string,…> for them"));
+    }
+    Ok(())
+}
+
+/// Values are put in at ascending rows; the rows that are passed over are null.
+#[derive(Default)]
+pub struct Node {
+    rows: usize,
+    pub(super) body: Body,
+}
+
+#[derive(Default)]
+pub(super) enum Body {
+    #[default]
+    Empty,
+    Integers(Int64Builder),
+    /// Scalars as they were written.
+    Text(TextBuilder, Spelling),
+    /// Values of any kind as their JSON text.
+    Raw(TextBuilder),
+    List(Box<List>),
+    Struct(Box<Struct>),
+    Mixed,
+}
+
+pub(super) struct List {
+    /// Where each list starts among the elements.
+    starts: Vec<i32>,
+    nulls: NullBufferBuilder,
+    pub elements: Node,
+    /// The elements are the entries of a JSON object.
+    pub is_map: bool,
+}
+
+pub(super) struct Struct {
+    nulls: NullBufferBuilder,
+    fields: Vec<(String, Node)>,
+    by_name: HashMap<String, usize>,
+    /// A schema gave the fields, so others are passed over.
+    is_closed: bool,
+}
+
+impl Body {
+    fn list(elements: Node, is_map: bool) -> Self {
+        Self::List(Box::new(List { starts: Vec::new(), nulls: NullBufferBuilder::new(0), elements, is_map }))
+    }
+
+    fn of_fields(fields: Vec<(String, Node)>, is_closed: bool) -> Self {
+        let by_name = fields.iter().map(|(name, _)| name.clone()).zip(0..).collect();
+        Self::Struct(Box::new(Struct { nulls: NullBufferBuilder::new(0), fields, by_name, is_closed }))
+    }
+
+    fn push_nulls(&mut self, count: usize) {
+        match self {
+            Self::Empty | Self::Mixed => {}
+            Self::Integers(integers) => integers.append_nulls(count),
+            Self::Text(text, _) | Self::Raw(text) => (0..count).for_each(|_| text.push_null()),
+            Self::List(list) => {
+                list.starts.extend(std::iter::repeat_n(list.elements.rows as i32, count));
+                list.nulls.append_n_nulls(count);
+            }
+            Self::Struct(fields) => fields.nulls.append_n_nulls(count),
+        }
+    }
+}
+
+impl From<Body> for Node {
+    fn from(body: Body) -> Self {
+        Self { rows: 0, body }
+    }
+}
+
+impl Node {
+    /// A node for values that were seen before, which reads the mixed ones as their JSON text.
+    pub fn for_shape(shape: &Shape) -> Self {
+        Self::from(match shape {
+            Shape::Scalar(_) => Body::Empty,
+            Shape::List { element, .. } => Body::list(Self::for_shape(element), false),
+            Shape::Struct(fields) => Body::of_fields(
+                fields.iter().map(|(name, field)| (name.clone(), Self::for_shape(field))).collect(),
+                false,
+            ),
+            Shape::Mixed => Body::Raw(TextBuilder::with_capacity(0)),
+        })
+    }
+
+    /// A node for JSON values of a declared type.
+    pub fn for_type(data_type: &DataType) -> Self {
+        Self::from(match (data_type, types::map_parts(data_type)) {
+            (_, Some((key, value))) => {
+                let entry = vec![("key".to_owned(), Self::for_type(key)), ("value".to_owned(), Self::for_type(value))];
+                Body::list(Body::of_fields(entry, true).into(), true)
+            }
+            (DataType::List(element), _) => Body::list(Self::for_type(element.data_type()), false),
+            (DataType::Struct(fields), _) => Body::of_fields(
+                fields.iter().map(|field| (field.name().clone(), Self::for_type(field.data_type()))).collect(),
+                true,
+            ),
+            (integer, _) if integer.is_integer() => Body::Empty,
+            _ => Body::Raw(TextBuilder::with_capacity(0)),
+        })
+    }
+
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// Fills the rows before `rows` with nulls.
+    #[inline]
+    pub fn pad(&mut self, rows: usize) {
+        if self.rows < rows {
+            self.body.push_nulls(rows - self.rows);
+            self.rows = rows;
+        }
+    }
+
+    /// Makes way for a value at `row`. An empty node becomes what `first` makes.
+    #[inline]
+    pub(super) fn open(&mut self, row: usize, first: impl FnOnce() -> Body) -> &mut Body {
+        if matches!(self.body, Body::Empty) {
+            *self = first().into();
+        }
+        self.pad(row);
+        self.rows += 1;
+        &mut self.body
+    }
+
+    #[inline]
+    pub(super) fn push_integer(&mut self, row: usize, integer: i64) {
+        match self.open(row, || Body::Integers(Int64Builder::new())) {
+            Body::Integers(integers) => integers.append_value(integer),
+            _ => {
+                self.rows -= 1;
+                let mut digits = itoa::Buffer::new();
+                let text = digits.format(integer);
+                self.push_text(row, "", text, || Spelling::of_number(text));
+            }
+        }
+    }
+
+    /// `source` is as in [`TextBuilder::push_from`]. `spelling` is asked only while it can still matter.
+    #[inline]
+    pub fn push_text(&mut self, row: usize, source: &str, text: &str, spelling: impl FnOnce() -> Spelling) {
+        let body = self.open(row, || Body::Text(TextBuilder::with_capacity(1024), Spelling::Nothing));
+        if let Body::Integers(integers) = body {
+            *body = as_text(integers);
+        }
+        match body {
+            Body::Text(texts, all) => {
+                texts.push_from(source, text);
+                if !matches!(all, Spelling::Text) {
+                    *all = all.and(spelling());
+                }
+            }
+            Body::Raw(texts) => texts.push_from(source, text),
+            other => *other = Body::Mixed,
+        }
+    }
+
+    /// Starts a list at `row`, unless one is started there, and gives the node of its elements; nothing if values are mixed.
+    #[inline]
+    pub fn list_at(&mut self, row: usize) -> Option<&mut Self> {
+        let is_new = self.rows <= row;
+        match if is_new { self.open(row, || Body::list(Self::default(), false)) } else { &mut self.body } {
+            Body::List(list) => {
+                if is_new {
+                    list.starts.push(list.elements.rows as i32);
+                    list.nulls.append_non_null();
+                }
+                Some(&mut list.elements)
+            }
+            other => {
+                *other = Body::Mixed;
+                None
+            }
+        }
+    }
+
+    /// Starts a struct at `row`, and says whether it could.
+    #[inline]
+    pub fn start_struct(&mut self, row: usize) -> bool {
+        match self.open(row, || Body::of_fields(Vec::new(), false)) {
+            Body::Struct(fields) => fields.nulls.append_non_null(),
+            other => *other = Body::Mixed,
+        }
+        matches!(self.body, Body::Struct(_))
+    }
+
+    /// A field of the struct; nothing if it is to be passed over. Records tend to keep one order, which `next` follows.
+    #[inline]
+    pub fn field(&mut self, name: &str, next: &mut usize) -> Result<Option<&mut Self>> {
+        let Body::Struct(fields) = &mut self.body else { return Ok(None) };
+        let at = match fields.fields.get(*next) {
+            Some((expected, _)) if expected == name => *next,
+            _ => match fields.find(name)? {
+                Some(at) => at,
+                None => return Ok(None),
+            },
+        };
+        *next = at + 1;
+        Ok(Some(&mut fields.fields[at].1))
+    }
+
+    pub fn finish(mut self, rows: usize) -> Result<(Shape, ArrayRef)> {
+        self.pad(rows);
+        Ok(match self.body {
+            Body::Empty => (Shape::default(), Arc::new(NullArray::new(rows))),
+            Body::Mixed => (Shape::Mixed, Arc::new(NullArray::new(rows))),
+            Body::Integers(mut integers) => {
+                let mut integers = integers.finish();
+                integers.shrink_to_fit();
+                let (least, most) = integers
+                    .values()
+                    .iter()
+                    .fold((0, 0), |(least, most), value| (*value.min(&least), *value.max(&most)));
+                (
+                    Shape::Scalar(Spelling::of_number(&least.to_string()).and(Spelling::of_number(&most.to_string()))),
+                    Arc::new(integers),
+                )
+            }
+            Body::Text(texts, spelling) => (Shape::Scalar(spelling), Arc::new(texts.finish())),
+            Body::Raw(texts) => (Shape::Scalar(Spelling::Text), Arc::new(texts.finish())),
+            Body::List(mut list) => {
+                let count = list.elements.rows;
+                list.starts.push(count as i32);
+                let (offsets, (element, values)) =
+                    (OffsetBuffer::new(list.starts.into()), list.elements.finish(count)?);
+                let shape =
+                    Shape::List { element: Box::new(element), repeats: offsets.lengths().any(|length| length > 1) };
+                let field = Arc::new(Field::new_list_field(values.data_type().clone(), true));
+                (shape, Arc::new(ListArray::try_new(field, offsets, values, list.nulls.finish())?))
+            }
+            Body::Struct(mut all) => {
+                let (mut shapes, mut fields, mut columns) = (Vec::new(), Vec::new(), Vec::new());
+                for (name, field) in all.fields {
+                    let (shape, column) = field.finish(rows)?;
+                    fields.push(types::field(&name, column.data_type().clone()));
+                    shapes.push((name, shape));
+                    columns.push(column);
+                }
+                (
+                    Shape::Struct(shapes),
+                    Arc::new(StructArray::try_new_with_length(fields.into(), columns, all.nulls.finish(), rows)?),
+                )
+            }
+        })
+    }
+}
+
+#[cold]
+fn as_text(integers: &mut Int64Builder) -> Body {
+    let (mut texts, mut all) = (TextBuilder::with_capacity(1024), Spelling::Nothing);
+    for integer in &integers.finish() {
+        match integer.map(|integer| integer.to_string()) {
+            Some(text) => {
+                texts.push(&text);
+                all = all.and(Spelling::of_number(&text));
+            }
+            None => texts.push_null(),
+        }
+    }
+    Body::Text(texts, all)
+}
+
+impl Struct {
+    fn find(&mut self, name: &str) -> Result<Option<usize>> {
+        if let Some(&at) = self.by_name.get(name) {
+            return Ok(Some(at));
+        }
+        if self.is_closed {
+            return Ok(self.fields.iter().position(|(known, _)| names::same(known, name)));
+        }
+        check_width(self.fields.len() + 1)?;
+        self.by_name.insert(name.to_owned(), self.fields.len());
+        self.fields.push((name.to_owned(), Node::default()));
+        Ok(Some(self.fields.len() - 1))
+    }
+}

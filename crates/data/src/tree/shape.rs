@@ -1,0 +1,93 @@
+//! What the values at one place in the records have been.
+
+use base::time::Tz;
+use base::{Result, names};
+use datafusion::arrow::datatypes::DataType;
+use foldhash::HashMap;
+
+use super::node::check_width;
+use crate::Spelling;
+use crate::types::{self, TEXT};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Shape {
+    Scalar(Spelling),
+    /// `repeats` says whether any list had more than one element.
+    List {
+        element: Box<Shape>,
+        repeats: bool,
+    },
+    Struct(Vec<(String, Shape)>),
+    /// Of several kinds, such as objects and numbers. Such values must be read again, as their JSON text.
+    Mixed,
+}
+
+impl Default for Shape {
+    fn default() -> Self {
+        Self::Scalar(Spelling::Nothing)
+    }
+}
+
+impl Shape {
+    pub fn and(self, other: Self) -> Result<Self> {
+        Ok(match (self, other) {
+            (Self::Scalar(Spelling::Nothing), only) | (only, Self::Scalar(Spelling::Nothing)) => only,
+            (Self::Scalar(a), Self::Scalar(b)) => Self::Scalar(a.and(b)),
+            (Self::List { element: a, repeats }, Self::List { element: b, repeats: also }) => {
+                Self::List { element: Box::new(a.and(*b)?), repeats: repeats || also }
+            }
+            (Self::Struct(mut fields), Self::Struct(others)) => {
+                let known: HashMap<String, usize> = fields.iter().map(|(name, _)| name.clone()).zip(0..).collect();
+                for (name, other) in others {
+                    match known.get(&name) {
+                        Some(&at) => fields[at].1 = std::mem::take(&mut fields[at].1).and(other)?,
+                        None => fields.push((name, other)),
+                    }
+                }
+                check_width(fields.len())?;
+                Self::Struct(fields)
+            }
+            _ => Self::Mixed,
+        })
+    }
+
+    pub fn has_mixed(&self) -> bool {
+        match self {
+            Self::Scalar(_) => false,
+            Self::List { element, .. } => element.has_mixed(),
+            Self::Struct(fields) => fields.iter().any(|(_, field)| field.has_mixed()),
+            Self::Mixed => true,
+        }
+    }
+
+    /// The type of JSON values of this shape. An object that never has a field is the text `{}`.
+    pub fn json_type(&self, zone: Tz) -> DataType {
+        match self {
+            Self::Scalar(spelling) => {
+                Some(spelling.data_type(zone)).filter(|own| *own != DataType::Int32).unwrap_or(DataType::Int64)
+            }
+            Self::List { element, .. } => types::list_of(element.json_type(zone)),
+            Self::Struct(fields) if !fields.is_empty() => {
+                DataType::Struct(fields.iter().map(|(name, field)| types::field(name, field.json_type(zone))).collect())
+            }
+            _ => TEXT,
+        }
+    }
+
+    /// The type of XML elements of this shape, in which every child was read as a list of structs.
+    pub fn xml_type(&self, value_tag: &str, zone: Tz) -> DataType {
+        match self {
+            Self::Scalar(spelling) => spelling.data_type(zone),
+            Self::List { element, repeats: true } => types::list_of(element.xml_type(value_tag, zone)),
+            Self::List { element, .. } => element.xml_type(value_tag, zone),
+            Self::Struct(fields) => match &fields[..] {
+                [] => TEXT,
+                [(name, only)] if names::same(name, value_tag) => only.xml_type(value_tag, zone),
+                _ => DataType::Struct(
+                    fields.iter().map(|(name, field)| types::field(name, field.xml_type(value_tag, zone))).collect(),
+                ),
+            },
+            Self::Mixed => TEXT,
+        }
+    }
+}

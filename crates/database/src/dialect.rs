@@ -1,0 +1,176 @@
+//! What each database supplies.
+
+use async_trait::async_trait;
+use base::time::Tz;
+use base::{Error, Quoting, Result};
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::DataType;
+use futures::stream::BoxStream;
+
+use crate::read::RowSink;
+use crate::table::{Column, Reference, Table, TableName};
+
+/// A small result, as text.
+pub type TextRows = Vec<Vec<Option<String>>>;
+
+/// Batches in their columns' wire types.
+pub type Batches = BoxStream<'static, Result<RecordBatch>>;
+
+const RETRY_HINT: &str = "another writer was in the way; run again";
+
+/// Marks a failure, such as a deadlock, after which the same transaction may succeed.
+pub fn transient(error: Error) -> Error {
+    error.hint(RETRY_HINT)
+}
+
+pub fn is_transient(error: &Error) -> bool {
+    error.advice() == Some(RETRY_HINT)
+}
+
+#[async_trait]
+pub trait Connection: Send {
+    /// Gives the number of rows that the statement matched.
+    async fn execute(&mut self, sql: &str) -> Result<u64>;
+
+    async fn query(&mut self, sql: &str) -> Result<TextRows>;
+
+    /// Nothing if there is no such table, in any letter case.
+    async fn describe(&mut self, name: &TableName, zone: Tz) -> Result<Option<Table>>;
+
+    async fn describe_query(&mut self, sql: &str, zone: Tz) -> Result<Vec<Column>>;
+
+    /// Settles the types that only the values in `from` can tell.
+    async fn survey(&mut self, _columns: &mut [Column], _from: &str) -> Result<()> {
+        Ok(())
+    }
+
+    async fn references_to(&mut self, table: &Table) -> Result<Vec<Reference>>;
+
+    /// Streams a query's rows.
+    async fn read(&mut self, sql: &str, sink: RowSink) -> Result<()>;
+
+    /// Inserts rows by the fastest path, and gives their number.
+    async fn load(&mut self, table: &str, columns: &[Column], batches: Batches) -> Result<u64>;
+
+    /// The type for a new column, and whether it needs a remark to be read back as `data_type`.
+    /// `key_columns` is the size of the primary key, if the column is in it.
+    fn column_type(&self, data_type: &DataType, key_columns: Option<usize>) -> Option<(String, bool)>;
+}
+
+pub struct NewColumn {
+    pub name: String,
+    pub sql_type: String,
+    pub remark: Option<String>,
+    pub is_serial: bool,
+}
+
+/// The defaults are standard SQL.
+pub trait Dialect: Send + Sync {
+    fn quoting(&self) -> Quoting {
+        Quoting::STANDARD_SQL
+    }
+
+    fn quote(&self, name: &str) -> String {
+        format!("\"{}\"", name.replace('"', "\"\""))
+    }
+
+    fn text(&self, text: &str) -> String {
+        format!("'{}'", text.replace('\'', "''"))
+    }
+
+    fn table(&self, name: &TableName) -> String {
+        name.schema.iter().chain([&name.name]).map(|part| self.quote(part)).collect::<Vec<_>>().join(".")
+    }
+
+    /// Whether a rollback undoes `create` and `alter`.
+    fn has_transactional_ddl(&self) -> bool {
+        true
+    }
+
+    fn begin(&self) -> &'static str {
+        "begin"
+    }
+
+    /// A query that waits until no other save is at work on the table, and a statement that lets the next one in.
+    fn turn(&self, _table: &TableName) -> Option<(String, String)> {
+        None
+    }
+
+    /// Keeps others from adding rows that are about to be replaced, or that refer to them.
+    fn hold_rows(&self, _table: &str, _condition: &str) -> Option<String> {
+        None
+    }
+
+    fn column_definition(&self, column: &NewColumn) -> String;
+
+    /// A statement that records a column's remark, where its definition cannot.
+    fn add_remark(&self, _table: &str, _column: &NewColumn) -> Option<String> {
+        None
+    }
+
+    fn table_options(&self) -> &'static str {
+        ""
+    }
+
+    fn create_staging(&self, name: &str, select: &str) -> String {
+        format!("create temporary table {name} as {select}")
+    }
+
+    fn drop_staging(&self, name: &str) -> String {
+        format!("drop table {name}")
+    }
+
+    /// Readies a loaded staging table for a join on `keys`. `is_indexed` says whether the other side has an index on them.
+    fn prepare_staging(&self, name: &str, keys: &[&Column], is_indexed: bool) -> Option<String>;
+
+    /// The value of a text column in a form in which only the same text is equal.
+    fn exactly(&self, column: &str) -> String;
+
+    /// The staging table's column, compared as the table's own is.
+    fn loosely(&self, column: &str, _collation: &str) -> String {
+        column.to_owned()
+    }
+
+    /// Sets `columns` of the table, called `t`, from the staging table, called `s`.
+    fn update_from(&self, table: &str, staging: &str, columns: &[String], condition: &str) -> String {
+        let changes: Vec<_> = columns.iter().map(|column| format!("{column} = s.{column}")).collect();
+        format!("update {table} as t set {} from {staging} as s where {condition}", changes.join(", "))
+    }
+
+    fn delete_using(&self, table: &str, staging: &str, keys: &[String], condition: &str) -> String;
+
+    /// Stands between the columns and the query of an `insert` that gives serial columns their values.
+    fn insert_modifier(&self) -> &'static str {
+        ""
+    }
+
+    /// Moves a serial column's counter past the numbers that were given to it.
+    fn advance_serial(&self, _table: &str, _column: &Column) -> Option<String> {
+        None
+    }
+}
+
+/// The text of one cell of a small result; empty for null.
+pub fn cell(row: &[Option<String>], at: usize) -> &str {
+    row.get(at).and_then(Option::as_deref).unwrap_or_default()
+}
+
+/// The one of `found` that is spelt as `wanted`, or else the only one.
+pub fn pick_name(found: TextRows, wanted: &str) -> Option<Vec<Option<String>>> {
+    let is_alone = found.len() == 1;
+    found.into_iter().find(|row| is_alone || cell(row, 0) == wanted)
+}
+
+/// Foreign keys from rows of the key's name, the referring schema, table and column, and the column referred to.
+pub fn references(rows: &TextRows) -> Vec<Reference> {
+    let reference = |rows: &[Vec<Option<String>>]| Reference {
+        from: TableName { schema: rows[0][1].clone(), name: cell(&rows[0], 2).to_owned() },
+        columns: rows.iter().map(|row| (cell(row, 3).to_owned(), cell(row, 4).to_owned())).collect(),
+    };
+    rows.chunk_by(|a, b| a[..3] == b[..3]).map(reference).collect()
+}
+
+/// Unique keys from rows of an index's name and a column's. An index on an expression has a row without a column.
+pub fn unique_keys(rows: &TextRows) -> Vec<Vec<String>> {
+    rows.chunk_by(|a, b| a[0] == b[0]).filter_map(|rows| rows.iter().map(|row| row[1].clone()).collect()).collect()
+}

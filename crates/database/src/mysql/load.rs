@@ -1,0 +1,126 @@
+//! MySQL's two ways in: `LOAD DATA LOCAL`, and batched inserts where the server forbids that.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use base::{Result, bail, error};
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt};
+
+use super::{MySql, MySqlConnection};
+use crate::dialect::{Batches, Connection, Dialect, cell};
+use crate::table::Column;
+use crate::text_rows::Layout;
+
+const MOST_STATEMENT_BYTES: usize = 1 << 20;
+
+impl MySqlConnection {
+    pub(super) async fn load_data(&mut self, table: &str, columns: &[Column], batches: Batches) -> Result<u64> {
+        let (layout, sent, piece_bytes) = (
+            Layout::tabs(columns.len(), b""),
+            Arc::new(AtomicU64::new(0)),
+            MOST_STATEMENT_BYTES.min(self.most_packet_bytes / 2),
+        );
+        let counter = sent.clone();
+        let pieces = batches.and_then(move |batch| {
+            let mut text = Vec::new();
+            counter.fetch_add(batch.num_rows() as u64, Ordering::Relaxed);
+            let text = layout.write(&batch, &mut text, |_| {}).map(|()| Bytes::from(text));
+            std::future::ready(text.map(|text| {
+                futures::stream::iter(
+                    (0..text.len())
+                        .step_by(piece_bytes)
+                        .map(move |start| Ok(text.slice(start..text.len().min(start + piece_bytes)))),
+                )
+            }))
+        });
+        // Whichever file the server names, it gets these rows.
+        let data = pieces.try_flatten().map_err(|error: base::Error| std::io::Error::other(error)).boxed();
+        let data = std::sync::Mutex::new(data);
+        self.connection.set_infile_handler(async move {
+            Ok(data.into_inner().unwrap_or_else(std::sync::PoisonError::into_inner))
+        });
+        let (mut targets, mut conversions) = (Vec::new(), Vec::new());
+        for (at, column) in columns.iter().enumerate() {
+            let (name, variable) = (MySql.quote(&column.name), format!("@value{at}"));
+            conversions.extend(
+                (column.written_as != "{}").then(|| format!("{name} = {}", column.written_as.replace("{}", &variable))),
+            );
+            targets.push(if column.written_as == "{}" { name } else { variable });
+        }
+        let conversions =
+            if conversions.is_empty() { String::new() } else { format!(" set {}", conversions.join(", ")) };
+        let loaded = self
+            .execute(&format!(
+                "load data local infile 'rows' into table {table} character set utf8mb4 ({}){conversions}",
+                targets.join(", ")
+            ))
+            .await?;
+        self.refuse_warnings().await?;
+        match sent.load(Ordering::Relaxed) {
+            sent if sent == loaded => Ok(loaded),
+            sent => bail!("the server took {loaded} of {sent} rows"),
+        }
+    }
+
+    pub(super) async fn insert(&mut self, table: &str, columns: &[Column], mut batches: Batches) -> Result<u64> {
+        let wrapper = |column: &Column| {
+            column
+                .written_as
+                .split_once("{}")
+                .map(|(before, after)| (format!("{before}'").into_bytes(), format!("'{after}").into_bytes()))
+        };
+        let layout = Layout {
+            null: b"null",
+            binary_prefix: b"",
+            wrappers: columns.iter().filter_map(wrapper).collect(),
+            separator: b',',
+            row_start: b"(",
+            row_end: b"),",
+        };
+        let start = format!(
+            "insert into {table} ({}) values ",
+            columns.iter().map(|column| MySql.quote(&column.name)).collect::<Vec<_>>().join(", ")
+        );
+        let room = self.most_packet_bytes.saturating_sub(start.len() + 16);
+        let mut count = 0;
+        while let Some(batch) = batches.try_next().await? {
+            let (mut text, mut ends) = (Vec::new(), vec![0]);
+            layout.write(&batch, &mut text, |text| ends.push(text.len()))?;
+            let mut first = 0;
+            while first < batch.num_rows() {
+                let last = (ends.partition_point(|end| *end <= ends[first] + room.min(MOST_STATEMENT_BYTES)) - 1)
+                    .max(first + 1);
+                if ends[last] - ends[first] > room {
+                    return Err(error!(
+                        "a row has {} bytes, which is more than the server's max_allowed_packet",
+                        ends[last] - ends[first]
+                    )
+                    .hint("raise that setting"));
+                }
+                count +=
+                    self.execute(&format!("{start}{}", str::from_utf8(&text[ends[first]..ends[last] - 1])?)).await?;
+                self.refuse_warnings().await?;
+                first = last;
+            }
+        }
+        Ok(count)
+    }
+
+    /// A load only warns of a value that it changes, or a row that it leaves out.
+    async fn refuse_warnings(&mut self) -> Result<()> {
+        const UNSAFE_FOR_BINARY_LOG: &str = "1592";
+        if self.connection.get_warnings() == 0 {
+            return Ok(());
+        }
+        let warnings = self.query("show warnings").await?;
+        match warnings.iter().find(|row| cell(row, 1) != UNSAFE_FOR_BINARY_LOG) {
+            // The server counts rows in the order in which they were sent, which is not the data's.
+            Some(row) => {
+                Err(error!("{}", cell(row, 2).split(" at row ").next().unwrap_or_default()).hint("nothing was written"))
+            }
+            None if warnings.is_empty() => bail!("the server warned of a changed value"),
+            None => Ok(()),
+        }
+    }
+}

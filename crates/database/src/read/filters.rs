@@ -1,0 +1,113 @@
+//! Conditions that are sent to the server: a query's filters, and the ranges of a partitioned read.
+
+use base::time::Tz;
+use base::{Result, bail};
+use data::{Caster, Strictness, format, types};
+use datafusion::arrow::array::{ArrayRef, AsArray, Float64Array};
+use datafusion::arrow::datatypes::{DataType, Float64Type};
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
+
+use super::LoadOptions;
+use crate::dialect::{Connection, Dialect};
+use crate::table::{Column, Filters};
+
+const MOST_PARTITIONS: usize = 1024;
+
+/// SQL that keeps at least the rows that the filter keeps.
+pub fn to_sql(filter: &Expr, columns: &[Column], dialect: &dyn Dialect) -> Option<String> {
+    let column = |side: &Expr| {
+        columns.iter().find(|column| {
+            side.try_as_col().is_some_and(|own| own.name == column.name) && column.filters != Filters::None
+        })
+    };
+    let literal = |side: &Expr, column: &Column| {
+        let value = side.as_literal().filter(|value| !value.is_null())?;
+        let text = format::value(&value.to_array().ok()?, 0);
+        let is_sendable = match value.data_type() {
+            other if other.is_numeric() => return Some(text),
+            other if other.is_temporal() => base::time::Moment::parse(&text)
+                .is_some_and(|moment| moment.offset.is_none() && text.as_str() >= "1000"),
+            _ => !text.contains('\0') && (text.is_ascii() || column.filters != Filters::AsciiEquality),
+        };
+        is_sendable.then(|| dialect.text(&text))
+    };
+    Some(match filter {
+        Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::And | Operator::Or), right }) => {
+            format!("({} {op} {})", to_sql(left, columns, dialect)?, to_sql(right, columns, dialect)?)
+        }
+        Expr::BinaryExpr(BinaryExpr { left, op, right }) => {
+            let column = column(left)?;
+            let is_comparison =
+                matches!(op, Operator::NotEq | Operator::Lt | Operator::LtEq | Operator::Gt | Operator::GtEq);
+            let sign =
+                (*op == Operator::Eq || (is_comparison && column.filters == Filters::Comparisons)).then_some(op)?;
+            format!("{} {sign} {}", dialect.quote(&column.name), literal(right, column)?)
+        }
+        Expr::InList(list) if !list.negated && !list.list.is_empty() => {
+            let column = column(&list.expr)?;
+            let items = list.list.iter().map(|item| literal(item, column)).collect::<Option<Vec<_>>>()?;
+            format!("{} in ({})", dialect.quote(&column.name), items.join(", "))
+        }
+        Expr::IsNotNull(inner) => format!("{} is not null", dialect.quote(&column(inner)?.name)),
+        // A zero date may be null here and not on the server.
+        Expr::IsNull(inner) => {
+            format!("{} is null", dialect.quote(&column(inner).filter(|column| !column.data_type.is_temporal())?.name))
+        }
+        _ => return None,
+    })
+}
+
+/// Conditions of which every row meets exactly one, whatever the bounds are.
+pub async fn ranges(
+    connection: &mut dyn Connection,
+    dialect: &dyn Dialect,
+    column: &Column,
+    from: &str,
+    options: &LoadOptions,
+    zone: Tz,
+) -> Result<Vec<String>> {
+    let (name, is_time) = (dialect.quote(&column.name), types::is_date_or_time(&column.data_type));
+    if !(is_time || column.data_type.is_numeric()) || !(1..=MOST_PARTITIONS).contains(&options.partitions) {
+        bail!(
+            "`partitionColumn` must be a number, a date or a timestamp, and `numPartitions` from 1 to {MOST_PARTITIONS}"
+        );
+    }
+    let mut bounds = [options.lower_bound.clone(), options.upper_bound.clone()];
+    for (bound, function) in bounds.iter_mut().zip(["min", "max"]).filter(|(bound, _)| bound.is_none()) {
+        *bound = connection
+            .query(&format!("select {function}({name}) from {from}"))
+            .await?
+            .pop()
+            .and_then(|mut row| row.pop()?);
+    }
+    let caster = Caster::new(zone, Strictness::Ansi);
+    let mut points = ScalarValue::iter_to_array(bounds.map(ScalarValue::Utf8View))?;
+    for step in is_time.then_some(&types::TIMESTAMP).into_iter().chain([&DataType::Float64]) {
+        points = caster.cast(&points, step).map_err(|error| error.within("the partitions' bounds"))?;
+    }
+    let [Some(low), Some(high)] = points.as_primitive::<Float64Type>().iter().collect::<Vec<_>>()[..] else {
+        return Ok(Vec::new());
+    };
+    let cut = |at: usize| (low + (high - low) * at as f64 / options.partitions as f64).floor();
+    let mut cuts: Vec<f64> = (1..options.partitions).map(cut).filter(|cut| *cut > low && cut.is_finite()).collect();
+    cuts.dedup();
+    let times =
+        caster.attempt(&(std::sync::Arc::new(Float64Array::from(cuts.clone())) as ArrayRef), &types::TIMESTAMP)?;
+    let mut cuts: Vec<_> = cuts
+        .iter()
+        .enumerate()
+        .map(|(at, cut)| if is_time { dialect.text(&format::value(&times, at)) } else { format!("{cut:.0}") })
+        .collect();
+    // An hour that the zone repeats could put two cuts out of order.
+    if is_time {
+        cuts.sort();
+    }
+    let (Some(first), Some(last)) = (cuts.first(), cuts.last()) else { return Ok(Vec::new()) };
+    let between = cuts.windows(2).map(|pair| format!("({name} >= {} and {name} < {})", pair[0], pair[1]));
+    Ok([format!("({name} < {first} or {name} is null)")]
+        .into_iter()
+        .chain(between)
+        .chain([format!("{name} >= {last}")])
+        .collect())
+}

@@ -1,0 +1,172 @@
+//! Brings values to a column's type, and refuses any that the column would not hold as it is.
+
+use std::sync::Arc;
+
+use base::number::Number;
+use base::time::Tz;
+use base::{Error, Result, error, names};
+use data::format::{self, Style};
+use data::tree::parse_json;
+use data::{Caster, Strictness, TextBuilder, first_lost, types};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray};
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::{DataType, Float64Type, Int64Type};
+
+use crate::table::{Column, Limit};
+
+/// `first_row` is the number of rows before these.
+pub fn to_wire(values: &ArrayRef, column: &Column, first_row: usize, zone: Tz) -> Result<ArrayRef> {
+    let refuse = |row: usize, why: &str| -> Error {
+        let value = format::value(values, row);
+        let value =
+            if types::is_text(values.data_type()) && values.is_valid(row) { names::shown(&value) } else { value };
+        error!("row {}, {}: {value} {why}", first_row + row + 1, column.label())
+            .hint("mend or cast the value, or change the column; nothing was written")
+    };
+    let in_column = |error: Error| error.within(column.label());
+    let is_rounded = column.data_type.is_floating() && values.data_type() != &column.data_type;
+    let caster = Caster::new(zone, if is_rounded { Strictness::Try } else { Strictness::Exact });
+    let typed = match column.data_type.is_nested() && types::is_text(values.data_type()) {
+        true => parse_json(&types::views(values)?, &column.data_type, &caster),
+        false => caster.attempt(values, &column.data_type),
+    };
+    let typed = typed.map_err(in_column)?;
+    let wire = match (column.data_type.is_nested(), typed.as_list_opt::<i32>()) {
+        (true, Some(_)) if column.sql_type.ends_with("[]") => array_literals(&typed)?,
+        _ => {
+            column.wire_caster(zone, Strictness::Exact).attempt(&utc(&typed)?, &column.wire_type).map_err(in_column)?
+        }
+    };
+    let changed = is_rounded.then(|| first_changed_number(values, &typed)).flatten();
+    if let Some(row) = first_lost(values, &wire).or(changed) {
+        return Err(refuse(row, "cannot be stored exactly"));
+    }
+    let is_required = !(column.is_nullable || column.is_serial);
+    if let Some(row) =
+        wire.logical_nulls().filter(|_| is_required).and_then(|nulls| nulls.iter().position(|is_valid| !is_valid))
+    {
+        return Err(refuse(row, "is not allowed"));
+    }
+    for limit in &column.limits {
+        if let Some(row) = limit.first_breach(&typed, &wire)? {
+            return Err(refuse(row, &limit.breach()));
+        }
+    }
+    Ok(wire)
+}
+
+/// Instants as text then sort as they do in time.
+fn utc(values: &ArrayRef) -> Result<ArrayRef> {
+    match values.data_type() {
+        DataType::Timestamp(unit, Some(_)) => data::retype(values, &DataType::Timestamp(*unit, Some("+00:00".into()))),
+        _ => Ok(values.clone()),
+    }
+}
+
+/// A float holds a number if it prints as that number again.
+fn first_changed_number(before: &dyn Array, after: &dyn Array) -> Option<usize> {
+    (0..before.len()).filter(|&row| after.is_valid(row)).find(|&row| {
+        let (before, after) = (format::value(before, row), format::value(after, row));
+        Number::parse(before.as_bytes())
+            .is_some_and(|before| Number::parse(after.as_bytes()).is_none_or(|after| before.compare(&after).is_ne()))
+    })
+}
+
+/// PostgreSQL's `{"a","b",NULL}`.
+fn array_literals(lists: &ArrayRef) -> Result<ArrayRef> {
+    let lists = lists.as_list::<i32>();
+    let (writer, mut literals) =
+        (format::writer(lists.values(), &Style::Display.into())?, TextBuilder::with_capacity(lists.len()));
+    for (row, bounds) in lists.offsets().windows(2).enumerate() {
+        let element = |at: i32| {
+            let mut text = Vec::new();
+            let is_valid = writer.write(at as usize, &mut text);
+            if is_valid {
+                format!("\"{}\"", String::from_utf8_lossy(&text).replace('\\', "\\\\").replace('"', "\\\""))
+            } else {
+                "NULL".to_owned()
+            }
+        };
+        match lists.is_valid(row) {
+            true => {
+                literals.push(&format!("{{{}}}", (bounds[0]..bounds[1]).map(element).collect::<Vec<_>>().join(",")))
+            }
+            false => literals.push_null(),
+        }
+    }
+    Ok(Arc::new(literals.finish()))
+}
+
+impl Limit {
+    fn first_breach(&self, typed: &ArrayRef, wire: &ArrayRef) -> Result<Option<usize>> {
+        let texts = |breaches: &dyn Fn(&str) -> bool| {
+            let texts = types::views(&Caster::new(Tz::UTC, Strictness::Exact).cast(wire, &types::TEXT)?)?;
+            Ok(texts.iter().position(|text| text.is_some_and(breaches)))
+        };
+        let numbers =
+            |breaches: &dyn Fn(Number) -> bool| texts(&|text| Number::parse(text.as_bytes()).is_some_and(breaches));
+        let integers = |values: &ArrayRef, breaches: &dyn Fn(i64) -> bool| {
+            Ok(cast(values, &DataType::Int64)?
+                .as_primitive::<Int64Type>()
+                .iter()
+                .position(|value| value.is_some_and(breaches)))
+        };
+        let floats = |breaches: fn(f64) -> bool| {
+            Ok(cast(wire, &DataType::Float64)?
+                .as_primitive::<Float64Type>()
+                .iter()
+                .position(|value| value.is_some_and(breaches)))
+        };
+        let sizes = |breaches: &dyn Fn(usize) -> bool| match wire.as_binary_opt::<i32>() {
+            Some(values) => Ok(values.iter().position(|value| value.is_some_and(|value| breaches(value.len())))),
+            None => Ok::<_, Error>(types::views(wire)?.lengths().position(|length| breaches(length as usize))),
+        };
+        match self {
+            Self::Characters(most) if sizes(&|size| size > *most)?.is_none() => Ok(None),
+            Self::Characters(most) => texts(&|text| text.chars().count() > *most),
+            Self::Bytes(most) => sizes(&|size| size > *most),
+            Self::ExactBytes(count) => sizes(&|size| size != *count),
+            Self::NoTrailingSpace => texts(&|text| text.ends_with(' ')),
+            Self::NoNul => texts(&|text| text.as_bytes().contains(&0)),
+            Self::OneOf(choices) => texts(&|text| !choices.iter().any(|choice| choice == text)),
+            Self::Range(least, most) => {
+                integers(wire, &|value| value != 0 && !(*least..=*most).contains(&value.into()))
+            }
+            Self::FractionDigits(digits) if wire.data_type().is_temporal() => {
+                integers(wire, &|micros| micros % 10i64.pow(6 - digits.min(&6)) != 0)
+            }
+            Self::FractionDigits(digits) => numbers(&|number| number.digits().1 > u64::from(*digits)),
+            Self::SignificantDigits(most) => numbers(&|number| {
+                number.significant_digits() > *most
+                    && !number.scaled(0).is_some_and(|(whole, is_exact)| is_exact && i64::try_from(whole).is_ok())
+            }),
+            Self::Finite => floats(|value| !value.is_finite()),
+            Self::NotNan => floats(f64::is_nan),
+            Self::Years(first, last) => {
+                let day = |year: i32| {
+                    chrono::NaiveDate::from_yo_opt(year, 1).map_or(0, |date| i64::from(date.to_epoch_days()))
+                };
+                let days = day(*first)..day(last + 1);
+                integers(&Caster::new(Tz::UTC, Strictness::Ansi).cast(typed, &DataType::Date32)?, &|value| {
+                    !days.contains(&value)
+                })
+            }
+        }
+    }
+
+    fn breach(&self) -> String {
+        match self {
+            Self::Characters(most) => format!("has more than {most} characters"),
+            Self::Bytes(most) => format!("has more than {most} bytes"),
+            Self::ExactBytes(count) => format!("does not have {count} bytes"),
+            Self::NoTrailingSpace => "would lose its trailing spaces".into(),
+            Self::NoNul => "has a NUL character, which this database cannot hold".into(),
+            Self::OneOf(choices) => format!("is not one of {}", choices.join(", ")),
+            Self::Range(least, most) => format!("is not from {least} to {most}"),
+            Self::FractionDigits(digits) => format!("would be rounded to {digits} digits after the point"),
+            Self::SignificantDigits(most) => format!("would be rounded to {most} digits"),
+            Self::Finite | Self::NotNan => "is not a number that this database can hold".into(),
+            Self::Years(first, last) => format!("is not in the years {first} to {last}"),
+        }
+    }
+}

@@ -1,0 +1,212 @@
+//! Changes a table, with all of a save's rows or none.
+//!
+//! The rows are first computed and kept ([`rows`]), so a save can read the table that it writes, holds no
+//! transaction open meanwhile, and can be tried again after a deadlock. Each value is checked against its column
+//! before it is sent ([`fit`]), because servers round and cut without a word.
+
+mod columns;
+mod delete;
+mod fit;
+mod replace;
+mod rows;
+mod transaction;
+mod upsert;
+
+use std::sync::Arc;
+
+use base::options::{Name, SaveMode};
+use base::{Result, Text, bail, error, options};
+use data::plan::Runner;
+use datafusion::logical_expr::LogicalPlan;
+use rows::Rows;
+use transaction::Transaction;
+
+use crate::table::{Column, Table};
+use crate::{Database, TableName};
+
+options! {
+    pub struct SaveOptions {
+        /// Makes an `append` an upsert: rows that match on these columns are updated, and the others inserted.
+        /// The table must be unique on them.
+        "idCol" keys: Vec<Name> = "",
+        /// The columns that an upsert changes in a row that matches. Default: all that the data has.
+        "updateCols" updated: Option<Vec<Name>>,
+        /// A number or a time. Of rows with one key the highest version wins, and never replaces a higher stored one.
+        /// Without it, a key that the data holds twice is an error.
+        "versionCol" version: Option<Name>,
+        /// Makes an `overwrite` replace only the rows for which this holds, in the server's SQL. It must hold for
+        /// every new row.
+        "replaceWhere" replace_where: Option<Text>,
+        /// The primary key of a table that the save creates; `""` for none. Default: `idCol`, else an integer column
+        /// named `id`, which also numbers rows whose `id` is null.
+        "primaryKey" primary_key: Option<Vec<Name>>,
+        /// Types for new columns, in the server's SQL, such as `"name varchar(64), price decimal(8,2)"`.
+        "createTableColumnTypes" column_types: Option<Text>,
+        /// Adds the columns that the table lacks. Without it they are an error.
+        "addColumns" adds_columns: bool = "false",
+        /// Demands that the data has the table's columns: the same count, names and order.
+        "strictColumns" is_strict: bool = "false",
+        /// Accepted for Spark's sake. An overwrite always keeps the table, its indexes and its grants.
+        "truncate" truncate: bool = "true",
+        /// Accepted for Spark's sake. Rows are always loaded in bulk.
+        "batchsize" batch_size: Option<usize>,
+    }
+}
+
+impl SaveOptions {
+    /// Refuses options that mean nothing in this mode.
+    pub fn check(&self, mode: SaveMode) -> Result<()> {
+        if self.replace_where.is_some() && mode != SaveMode::Overwrite {
+            bail!("`replaceWhere` needs `save overwrite`");
+        }
+        if self.keys.is_empty() && (self.updated.is_some() || self.version.is_some()) {
+            bail!("`updateCols` and `versionCol` are for an upsert, which needs `idCol`");
+        }
+        if self.updated.is_some() && mode != SaveMode::Append {
+            bail!("`updateCols` is for an upsert, which is `save append` with `idCol`");
+        }
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+pub struct Saved {
+    pub inserted: u64,
+    pub updated: u64,
+}
+
+impl Database {
+    pub async fn save(
+        self: &Arc<Self>,
+        data: LogicalPlan,
+        name: &TableName,
+        mode: SaveMode,
+        options: &SaveOptions,
+        runner: &dyn Runner,
+    ) -> Result<Saved> {
+        if !self.check_save(&data, name, mode, options, runner).await? {
+            return Ok(Saved::default());
+        }
+        let rows = Rows::keyed(data, &options.keys, options.version.as_ref(), runner)
+            .await
+            .map_err(|error| error.within(cannot("save to", name)))?;
+        let mut attempts = self.attempts(name, runner);
+        loop {
+            let mut transaction = attempts.start().await?;
+            let outcome = transaction.save(&rows, mode, options).await;
+            if let Some(saved) =
+                attempts.end(transaction, outcome).await.map_err(|error| error.within(cannot("save to", name)))?
+            {
+                return Ok(saved);
+            }
+        }
+    }
+
+    /// Checks what can be told without the rows, and says whether the save has anything to do.
+    pub async fn check_save(
+        self: &Arc<Self>,
+        data: &LogicalPlan,
+        name: &TableName,
+        mode: SaveMode,
+        options: &SaveOptions,
+        runner: &dyn Runner,
+    ) -> Result<bool> {
+        let fields = data.schema().fields();
+        let named = options
+            .keys
+            .iter()
+            .chain(options.updated.iter().flatten())
+            .chain(&options.version)
+            .chain(options.primary_key.iter().flatten());
+        named.into_iter().try_for_each(|name| data::types::find(fields, "column", name).map(drop))?;
+        if self.is_absent() {
+            return Ok(true);
+        }
+        let mut connection = self.lease().await?;
+        let table = connection.describe(name, runner.clock().timezone()).await?;
+        connection.release();
+        match table {
+            Some(table) => {
+                accepts(&table, fields, mode, options).map_err(|error| error.within(cannot("save to", name)))
+            }
+            None => Ok(true),
+        }
+    }
+}
+
+fn cannot(verb: &str, name: &TableName) -> String {
+    format!("cannot {verb} table `{name}`")
+}
+
+/// Whether to go on with a save to an existing table.
+fn accepts(
+    table: &Table,
+    fields: &datafusion::arrow::datatypes::Fields,
+    mode: SaveMode,
+    options: &SaveOptions,
+) -> Result<bool> {
+    match mode {
+        SaveMode::Ignore => return Ok(false),
+        SaveMode::ErrorIfExists => {
+            return Err(error!("it exists already").hint("write `save overwrite` or `save append`"));
+        }
+        SaveMode::Append if !options.keys.is_empty() => upsert::check_unique(table, &options.keys)?,
+        _ => {}
+    }
+    transaction::check_undoable(table)?;
+    columns::check(table, fields, options).map(|()| true)
+}
+
+impl Transaction<'_> {
+    async fn save(&mut self, rows: &Rows, mode: SaveMode, options: &SaveOptions) -> Result<Saved> {
+        self.sweep().await?;
+        let Some(table) = self.connection.describe(self.name, self.zone).await? else {
+            let table = self.create(rows.fields(), options).await?;
+            self.begin().await?;
+            let inserted = self.insert(&table, rows).await?;
+            self.check_inside(&table, options.replace_where.as_ref(), inserted).await?;
+            return Ok(Saved { inserted, updated: 0 });
+        };
+        if !accepts(&table, rows.fields(), mode, options)? {
+            return Ok(Saved::default());
+        }
+        let table = self.add_columns(table, rows.fields(), options).await?;
+        if mode == SaveMode::Append && !options.keys.is_empty() {
+            return self.upsert(&table, rows, options).await;
+        }
+        self.begin().await?;
+        if mode == SaveMode::Overwrite {
+            self.clear(&table, options.replace_where.as_ref()).await?;
+        }
+        let inserted = self.insert(&table, rows).await?;
+        self.check_inside(&table, options.replace_where.as_ref(), inserted).await?;
+        Ok(Saved { inserted, updated: 0 })
+    }
+
+    /// Rows whose serial column is null go in last, without it, so that their numbers follow all the given ones.
+    async fn insert(&mut self, table: &Table, rows: &Rows) -> Result<u64> {
+        let (target, columns) = (self.dialect.table(&table.name), columns::matched(table, rows.fields())?);
+        let order = table.unique_keys.first().map_or(&[][..], Vec::as_slice);
+        let Some(serial) = columns.iter().position(|column| column.is_serial) else {
+            return self.load(&target, rows.all(), columns, order).await;
+        };
+        let mut count = self.load(&target, rows.where_null(serial, false), columns.clone(), order).await?;
+        self.advance_serial(&target, &columns).await?;
+        let unnumbered = rows.where_null(serial, true);
+        if unnumbered.has_any()? {
+            count += self.load(&target, unnumbered, columns, &[]).await?;
+        }
+        Ok(count)
+    }
+
+    async fn advance_serial(&mut self, table: &str, columns: &[Column]) -> Result<()> {
+        for statement in columns
+            .iter()
+            .filter(|column| column.is_serial)
+            .filter_map(|column| self.dialect.advance_serial(table, column))
+        {
+            self.connection.query(&statement).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,210 @@
+//! A save's rows, kept until they are in the table.
+
+use std::sync::Arc;
+
+use base::options::{Declared, Name, Options};
+use base::time::Tz;
+use base::{Result, error, names};
+use data::plan::{self, Runner, column};
+use data::{Spool, Stored, format, memory_limit, tasks, types};
+use datafusion::arrow::array::{Array, ArrayRef, RecordBatch};
+use datafusion::arrow::compute::{SortColumn, concat, interleave, lexsort_to_indices};
+use datafusion::arrow::datatypes::{Fields, Schema, SchemaRef};
+use datafusion::execution::TaskContext;
+use datafusion::functions_aggregate::count::count;
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, lit};
+use futures::{StreamExt, TryStreamExt};
+use operators::distinct::{self, DistinctOptions};
+
+use super::fit;
+use crate::dialect::Batches;
+use crate::table::Column;
+
+const MOST_RUN_BYTES: usize = 1 << 30;
+const SENT_ROWS: usize = 8 << 10;
+const SENT_BYTES: usize = 4 << 20;
+
+pub struct Rows {
+    schema: SchemaRef,
+    batches: Vec<Stored>,
+    spool: Arc<Spool>,
+}
+
+/// Some of the rows.
+pub struct Selection {
+    batches: Vec<Stored>,
+    /// A column, and whether it must be null or must not be. Where it is null, it is not sent.
+    nulls: Option<(usize, bool)>,
+}
+
+/// A key's values at a row, for a message.
+pub fn shown_key(fields: &[&str], values: impl Iterator<Item = String>) -> String {
+    fields.iter().zip(values).map(|(name, value)| format!("{name} = {value}")).collect::<Vec<_>>().join(", ")
+}
+
+impl Rows {
+    pub async fn of(data: LogicalPlan, runner: &dyn Runner) -> Result<Self> {
+        let (schema, spool) = (data.schema().inner().clone(), Spool::new(&runner.context()));
+        Ok(Self { schema, batches: spool.fill(runner.stream(data).await?).await?, spool })
+    }
+
+    /// Rows in which no key is null, and none comes twice.
+    pub async fn keyed(
+        mut data: LogicalPlan,
+        keys: &[Name],
+        version: Option<&Name>,
+        runner: &dyn Runner,
+    ) -> Result<Self> {
+        let fields = data.schema().fields().clone();
+        let keys = keys
+            .iter()
+            .map(|key| Ok(types::find(&fields, "column", key)?.1.name().as_str()))
+            .collect::<Result<Vec<_>>>()?;
+        if let Some(version) = version {
+            let mut options = Options::default();
+            options.insert(
+                "columns".into(),
+                keys.iter().map(|key| names::quote(key)).collect::<Vec<_>>().join(",").as_str().into(),
+            )?;
+            options.insert("orderBy".into(), format!("{} desc", names::quote(&version.text)).as_str().into())?;
+            data = distinct::plan(data, &DistinctOptions::read(&options)?, version.span)?;
+        }
+        let rows = Self::of(data, runner).await?;
+        rows.refuse_null_keys(&keys)?;
+        if version.is_none() && !keys.is_empty() {
+            let all = LogicalPlanBuilder::from(plan::scan(
+                rows.spool.clone().into_table(&rows.schema, rows.batches.clone()),
+            )?);
+            let counted = all.aggregate(keys.iter().map(|key| column(*key)), [count(lit(1)).alias("#rows")])?;
+            let repeated =
+                runner.collect(counted.filter(column("#rows").gt(lit(1i64)))?.limit(0, Some(1))?.build()?).await?;
+            if repeated.num_rows() > 0 {
+                let key = shown_key(&keys, repeated.columns().iter().map(|values| format::value(values, 0)));
+                return Err(error!("the data has the key {key} more than once")
+                    .hint("keep one row for each key with `!distinct`, or give `versionCol`"));
+            }
+        }
+        Ok(rows)
+    }
+
+    pub fn refuse_null_keys(&self, keys: &[&str]) -> Result<()> {
+        for (at, field) in self.fields().iter().enumerate().filter(|(_, field)| keys.contains(&field.name().as_str())) {
+            if self.where_null(at, true).has_any()? {
+                return Err(error!("the key column `{}` is null in some rows", field.name())
+                    .hint("filter those rows out, or give them keys"));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn fields(&self) -> &Fields {
+        self.schema.fields()
+    }
+
+    pub fn count(&self) -> u64 {
+        self.batches.iter().map(|batch| batch.rows() as u64).sum()
+    }
+
+    pub fn all(&self) -> Selection {
+        Selection { batches: self.batches.clone(), nulls: None }
+    }
+
+    pub fn where_null(&self, column: usize, is_null: bool) -> Selection {
+        Selection { batches: self.batches.clone(), nulls: Some((column, is_null)) }
+    }
+}
+
+/// As many rows as are sorted together, already fitted to their columns.
+struct Run {
+    batches: Vec<Vec<ArrayRef>>,
+    /// The batch and the row of each, in the order in which they are sent.
+    places: Vec<(usize, usize)>,
+    bytes: usize,
+}
+
+impl Selection {
+    fn rows_of(&self, batch: &RecordBatch) -> impl Iterator<Item = usize> + use<> {
+        let test = self.nulls.map(|(column, is_null)| (batch.column(column).logical_nulls(), is_null));
+        (0..batch.num_rows()).filter(move |&row| {
+            test.as_ref()
+                .is_none_or(|(nulls, is_null)| nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) == *is_null)
+        })
+    }
+
+    pub fn has_any(&self) -> Result<bool> {
+        self.batches.iter().try_fold(false, |found, batch| Ok(found || self.rows_of(&batch.read()?).next().is_some()))
+    }
+
+    /// The columns that are sent, and the rows in their wire types. Sorting is by runs, which bounds its memory.
+    pub fn on_wire(
+        self,
+        columns: Vec<Column>,
+        order: &[String],
+        zone: Tz,
+        context: &TaskContext,
+    ) -> (Vec<Column>, Batches) {
+        let is_sent = |at: &usize| self.nulls != Some((*at, true));
+        let sent: Vec<usize> = (0..columns.len()).filter(is_sent).collect();
+        let columns: Vec<Column> = sent.iter().map(|&at| columns[at].clone()).collect();
+        let keys: Vec<usize> =
+            order.iter().map_while(|name| columns.iter().position(|column| column.name == *name)).collect();
+        let schema = Arc::new(Schema::new(
+            columns.iter().map(|column| types::field(&column.name, column.wire_type.clone())).collect::<Vec<_>>(),
+        ));
+        let most_bytes = if keys.is_empty() { 1 } else { MOST_RUN_BYTES.min(memory_limit(context) / 4) };
+        let (fitted, mut next, mut first_row) = (columns.clone(), 0, 0);
+        let mut next_run = move || {
+            let mut run = Run { batches: Vec::new(), places: Vec::new(), bytes: 0 };
+            while let Some(stored) = self.batches.get(next).filter(|_| run.bytes < most_bytes) {
+                let batch = stored.read()?;
+                let values = sent
+                    .iter()
+                    .zip(&fitted)
+                    .map(|(&at, column)| fit::to_wire(batch.column(at), column, first_row, zone));
+                run.places.extend(self.rows_of(&batch).map(|row| (run.batches.len(), row)));
+                run.batches.push(values.collect::<Result<_>>()?);
+                run.bytes += batch
+                    .columns()
+                    .iter()
+                    .map(|values| values.get_buffer_memory_size() + values.len() * 8)
+                    .sum::<usize>();
+                (next, first_row) = (next + 1, first_row + batch.num_rows());
+            }
+            run.sort(&keys).map(|()| (!run.batches.is_empty()).then_some(run))
+        };
+        let pieces = futures::stream::iter(std::iter::from_fn(move || next_run().transpose())).map_ok(|run| {
+            let step = (SENT_BYTES * run.places.len() / run.bytes.max(1)).clamp(1, SENT_ROWS);
+            let run = Arc::new(run);
+            futures::stream::iter(
+                (0..run.places.len())
+                    .step_by(step)
+                    .map(move |start| Ok((run.clone(), start..run.places.len().min(start + step)))),
+            )
+        });
+        let gather = move |(run, range): (Arc<Run>, std::ops::Range<usize>)| {
+            let values =
+                (0..schema.fields().len()).map(|at| Ok(interleave(&run.column(at), &run.places[range.clone()])?));
+            types::batch(&schema, values.collect::<Result<_>>()?, range.len())
+        };
+        (columns, tasks::map_in_order(pieces.try_flatten(), 1, gather).boxed())
+    }
+}
+
+impl Run {
+    fn column(&self, at: usize) -> Vec<&dyn Array> {
+        self.batches.iter().map(|batch| batch[at].as_ref()).collect()
+    }
+
+    fn sort(&mut self, keys: &[usize]) -> Result<()> {
+        if keys.is_empty() || self.places.is_empty() {
+            return Ok(());
+        }
+        let is_whole = self.places.len() == self.column(keys[0]).iter().map(|values| values.len()).sum::<usize>();
+        let key =
+            |&at: &usize| if is_whole { concat(&self.column(at)) } else { interleave(&self.column(at), &self.places) };
+        let keys =
+            keys.iter().map(|at| Ok(SortColumn { values: key(at)?, options: None })).collect::<Result<Vec<_>>>()?;
+        self.places = lexsort_to_indices(&keys, None)?.values().iter().map(|&at| self.places[at as usize]).collect();
+        Ok(())
+    }
+}

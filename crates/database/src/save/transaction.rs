@@ -1,0 +1,167 @@
+//! One try at changing a table: its turn among saves, its transaction, and the clean-up after it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use base::time::Tz;
+use base::{Result, error};
+use data::Activity;
+use data::plan::Runner;
+use futures::TryStreamExt;
+
+use super::rows::Selection;
+use crate::dialect::{Dialect, cell, is_transient};
+use crate::pool::Lease;
+use crate::table::{Column, Table};
+use crate::{Database, TableName};
+
+const MOST_ATTEMPTS: u32 = 6;
+/// A temporary table, which only its own connection sees.
+pub const STAGING: &str = "tailrace_staged_rows";
+
+pub struct Attempts<'a> {
+    database: &'a Arc<Database>,
+    name: &'a TableName,
+    runner: &'a dyn Runner,
+    made: u32,
+}
+
+pub struct Transaction<'a> {
+    pub connection: Lease,
+    pub database: &'a Database,
+    pub dialect: &'static dyn Dialect,
+    pub name: &'a TableName,
+    pub zone: Tz,
+    runner: &'a dyn Runner,
+    is_open: bool,
+    /// Statements for after a commit, and for after a rollback.
+    pub on_success: Vec<String>,
+    pub on_failure: Vec<String>,
+}
+
+pub fn check_undoable(table: &Table) -> Result<()> {
+    match &table.lacks_transactions {
+        Some(reason) => Err(error!("{reason}, so a change that failed halfway could not be undone")
+            .hint("use a table with transactions, such as one of engine InnoDB")),
+        None => Ok(()),
+    }
+}
+
+impl Database {
+    pub(super) fn attempts<'a>(self: &'a Arc<Self>, name: &'a TableName, runner: &'a dyn Runner) -> Attempts<'a> {
+        Attempts { database: self, name, runner, made: 0 }
+    }
+}
+
+impl<'a> Attempts<'a> {
+    pub async fn start(&mut self) -> Result<Transaction<'a>> {
+        let Self { database, name, runner, .. } = *self;
+        self.made += 1;
+        let (connection, dialect, zone) = (database.lease().await?, database.dialect, runner.clock().timezone());
+        let mut transaction = Transaction {
+            connection,
+            database,
+            dialect,
+            name,
+            zone,
+            runner,
+            is_open: false,
+            on_success: Vec::new(),
+            on_failure: Vec::new(),
+        };
+        if let Some((wait, _)) = dialect.turn(name) {
+            while transaction.connection.query(&wait).await?.first().is_some_and(|row| cell(row, 0) == "0") {}
+        }
+        if dialect.has_transactional_ddl() {
+            transaction.begin().await?;
+        }
+        Ok(transaction)
+    }
+
+    /// Commits or rolls back. Gives nothing if the change should be tried again.
+    pub async fn end<T>(&self, mut transaction: Transaction<'_>, outcome: Result<T>) -> Result<Option<T>> {
+        let error = match outcome {
+            Ok(value) => match transaction.commit().await {
+                Ok(()) => {
+                    transaction.connection.release();
+                    return Ok(Some(value));
+                }
+                Err(error) => error,
+            },
+            Err(error) => error,
+        };
+        // Where the connection is lost, the server rolls back, and the next save sweeps up.
+        for statement in ["rollback".to_owned()].iter().chain(&transaction.on_failure) {
+            transaction.connection.execute(statement).await.ok();
+        }
+        drop(transaction);
+        Activity::of(&self.runner.context()).counts().rows_written = 0;
+        if !is_transient(&error) || self.made == MOST_ATTEMPTS {
+            return Err(error);
+        }
+        tokio::time::sleep(Duration::from_millis(fastrand::u64(20..60) << self.made)).await;
+        Ok(None)
+    }
+}
+
+impl Transaction<'_> {
+    pub async fn begin(&mut self) -> Result<()> {
+        if !std::mem::replace(&mut self.is_open, true) {
+            self.connection.execute(self.dialect.begin()).await?;
+        }
+        Ok(())
+    }
+
+    async fn commit(&mut self) -> Result<()> {
+        // The last moment at which an interrupt is noticed.
+        tokio::task::yield_now().await;
+        let ending = self.is_open.then(|| "commit".to_owned()).into_iter().chain(std::mem::take(&mut self.on_success));
+        for statement in ending.chain(self.dialect.turn(self.name).map(|(_, leave)| leave)) {
+            self.connection.execute(&statement).await?;
+        }
+        Ok(())
+    }
+
+    /// The first cell of a query's first row.
+    pub async fn value(&mut self, sql: &str) -> Result<Option<String>> {
+        Ok(self.connection.query(sql).await?.first().map(|row| cell(row, 0).to_owned()))
+    }
+
+    /// Sends rows to a table, sorted by the columns of `order`, which an index fills much faster from.
+    pub async fn load(&mut self, table: &str, rows: Selection, columns: Vec<Column>, order: &[String]) -> Result<u64> {
+        let context = self.runner.context();
+        let (columns, batches) = rows.on_wire(columns, order, self.zone, &context);
+        let activity = Activity::of(&context);
+        let counted = batches.inspect_ok(move |batch| activity.counts().rows_written += batch.num_rows() as u64);
+        self.connection.load(table, &columns, Box::pin(counted)).await
+    }
+
+    /// Loads rows into [`STAGING`], whose columns have the table's own types.
+    pub async fn stage(&mut self, table: &Table, rows: Selection, columns: &[Column], keys: &[&Column]) -> Result<()> {
+        let names: Vec<_> = columns.iter().map(|column| self.dialect.quote(&column.name)).collect();
+        let select = format!("select {} from {} where 1 = 0", names.join(", "), self.dialect.table(&table.name));
+        self.connection.execute(&self.dialect.create_staging(STAGING, &select)).await?;
+        self.on_success.push(self.dialect.drop_staging(STAGING));
+        let key_names: Vec<_> = keys.iter().map(|key| key.name.clone()).collect();
+        self.load(STAGING, rows, columns.to_vec(), &key_names).await?;
+        let is_indexed = table.unique_keys.iter().any(|unique| unique.iter().all(|name| key_names.contains(name)));
+        if let Some(statement) = self.dialect.prepare_staging(STAGING, keys, is_indexed) {
+            self.connection.execute(&statement).await?;
+        }
+        Ok(())
+    }
+
+    /// Whether the rows `t` and `s` have one key, by the table's own collation.
+    pub fn same_key(&self, keys: &[&Column]) -> String {
+        let equal = keys.iter().map(|key| format!("t.{0} = s.{0}", self.dialect.quote(&key.name)));
+        equal.collect::<Vec<_>>().join(" and ")
+    }
+
+    /// Whether they also spell it alike; nothing where that goes without saying.
+    pub fn same_spelling(&self, keys: &[&Column]) -> Option<String> {
+        let exactly =
+            |side: &str, key: &Column| self.dialect.exactly(&format!("{side}.{}", self.dialect.quote(&key.name)));
+        let loose = keys.iter().filter(|key| key.loose_collation.is_some());
+        loose.map(|key| format!("{} = {}", exactly("t", key), exactly("s", key))).reduce(|a, b| format!("{a} and {b}"))
+    }
+}

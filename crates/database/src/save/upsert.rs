@@ -1,0 +1,123 @@
+//! An upsert is an update and an insert from a staging table. A server's own `on duplicate key` would also
+//! match on other unique columns, and overwrite the wrong row.
+
+use base::options::Name;
+use base::{Result, bail, error, names};
+
+use super::rows::{Rows, shown_key};
+use super::transaction::{STAGING, Transaction};
+use super::{SaveOptions, Saved, columns};
+use crate::dialect::cell;
+use crate::table::{Column, Table};
+
+pub fn check_unique(table: &Table, keys: &[Name]) -> Result<()> {
+    let is_key = |name: &String| keys.iter().any(|key| names::same(&key.text, name));
+    if table.unique_keys.iter().any(|unique| unique.iter().all(is_key)) {
+        return Ok(());
+    }
+    let listed = keys.iter().map(|key| key.text.as_str()).collect::<Vec<_>>().join(", ");
+    Err(error!("an upsert needs the table to be unique on ({listed}), and it has no such primary key or index")
+        .hint(format!("add one: create unique index {0}_key on {0} ({listed})", table.name.name)))
+}
+
+pub fn named<'a>(columns: &'a [Column], names: &[Name]) -> Vec<&'a Column> {
+    names.iter().filter_map(|name| columns.iter().find(|column| names::same(&column.name, &name.text))).collect()
+}
+
+impl Transaction<'_> {
+    pub(super) async fn upsert(&mut self, table: &Table, rows: &Rows, options: &SaveOptions) -> Result<Saved> {
+        let (target, columns) = (self.dialect.table(&table.name), columns::matched(table, rows.fields())?);
+        let (keys, version) = (named(&columns, &options.keys), named(&columns, options.version.as_slice()).pop());
+        if let Some(version) =
+            version.filter(|version| !version.data_type.is_numeric() && !version.data_type.is_temporal())
+        {
+            bail!("`versionCol` must be a number or a time, and the table has {}", version.label());
+        }
+        self.stage(table, rows.all(), &columns, &keys).await?;
+        self.begin().await?;
+        self.refuse_merged_keys(&target, &keys, rows, options).await?;
+        let same_key = self.same_key(&keys);
+        let quoted =
+            |columns: &[&Column]| columns.iter().map(|column| self.dialect.quote(&column.name)).collect::<Vec<_>>();
+        let mut changed =
+            options.updated.as_ref().map_or_else(|| columns.iter().collect(), |names| named(&columns, names));
+        changed.retain(|column| keys.iter().chain(&version).all(|kept| kept.name != column.name));
+        changed.extend(version);
+        let is_newer = quoted(version.as_slice())
+            .pop()
+            .map(|version| format!(" and (t.{version} is null or s.{version} >= t.{version})"));
+        let update = self.dialect.update_from(
+            &target,
+            STAGING,
+            &quoted(&changed),
+            &format!("{same_key}{}", is_newer.unwrap_or_default()),
+        );
+        let all = quoted(&columns.iter().collect::<Vec<_>>()).join(", ");
+        let is_new = format!("not exists (select 1 from {target} as t where {same_key})");
+        let insert = format!(
+            "insert into {target} ({all}) {} select {all} from {STAGING} as s where {is_new}",
+            self.dialect.insert_modifier()
+        );
+        let updated = if changed.is_empty() { 0 } else { self.connection.execute(&update).await? };
+        // When every row has matched, the insert would only complain of required columns that the data lacks.
+        let inserted = if updated == rows.count() { 0 } else { self.connection.execute(&insert).await? };
+        self.advance_serial(&target, &columns).await?;
+        Ok(Saved { inserted, updated })
+    }
+
+    /// Keys that differ in the data may be one in the table: by its collation, or as `1` and `01` are in a column of numbers.
+    async fn refuse_merged_keys(
+        &mut self,
+        target: &str,
+        keys: &[&Column],
+        rows: &Rows,
+        options: &SaveOptions,
+    ) -> Result<()> {
+        let is_converted = |(name, key): (&Name, &&Column)| {
+            let own = data::types::find(rows.fields(), "column", name).map(|(_, field)| field.data_type().clone());
+            own.is_ok_and(|own| {
+                (data::types::is_text(&own) && !data::types::is_text(&key.data_type)) || own.is_floating()
+            })
+        };
+        let same_spelling = self.same_spelling(keys);
+        let of =
+            |side: &str| keys.iter().map(|key| format!("{side}.{}", self.dialect.quote(&key.name))).collect::<Vec<_>>();
+        let grouped = of("s").into_iter().zip(keys).map(|(column, key)| {
+            key.loose_collation.as_ref().map_or(column.clone(), |own| self.dialect.loosely(&column, own))
+        });
+        let (ours, theirs, grouped) = (of("s").join(", "), of("t").join(", "), grouped.collect::<Vec<_>>().join(", "));
+        let names: Vec<&str> = keys.iter().map(|key| key.name.as_str()).collect();
+        let key = |row: &[Option<String>], from: usize| {
+            shown_key(&names, (from..).map(|at| base::names::shown(cell(row, at))))
+        };
+        let hint = "spell each key one way, or give the column a collation that compares exactly";
+        if (same_spelling.is_some() || options.keys.iter().zip(keys).any(is_converted))
+            && let Some(row) = self
+                .connection
+                .query(&format!("select {ours} from {STAGING} as s group by {grouped} having count(*) > 1 limit 1"))
+                .await?
+                .pop()
+        {
+            return Err(error!(
+                "the data spells the key {} in several ways, which the table's type or collation takes for one",
+                key(&row, 0)
+            )
+            .hint(hint));
+        }
+        if let Some(same_spelling) = same_spelling {
+            let sql = format!(
+                "select {ours}, {theirs} from {STAGING} as s join {target} as t on {} where not ({same_spelling}) limit 1",
+                self.same_key(keys)
+            );
+            if let Some(row) = self.connection.query(&sql).await?.pop() {
+                return Err(error!(
+                    "the table's collation takes the key {} for the stored {}",
+                    key(&row, 0),
+                    key(&row, keys.len())
+                )
+                .hint(hint));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,178 @@
+//! A database's table, as its catalog describes it.
+
+use base::time::Tz;
+use base::{Result, error, names};
+use data::types;
+use datafusion::arrow::datatypes::DataType;
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TableName {
+    pub schema: Option<String>,
+    pub name: String,
+}
+
+impl TableName {
+    /// `table` or `schema.table`.
+    pub fn parse(path: &str) -> Result<Self> {
+        let mut parts: Vec<_> = names::split(path, '.').into_iter().map(names::unquote).collect();
+        match (parts.pop(), parts.pop(), parts.is_empty()) {
+            (Some(name), schema, true) if !name.is_empty() => Ok(Self { schema, name }),
+            _ => {
+                Err(error!("`{path}` is not a table's name")
+                    .hint("write `connection.table` or `connection.schema.table`"))
+            }
+        }
+    }
+
+    /// The same for a table in every release, since it names locks and tables that outlive a process.
+    pub(crate) fn fingerprint(&self) -> u64 {
+        names::fold(&self.name)
+            .bytes()
+            .fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
+    }
+
+    pub(crate) fn beside(&self, name: String) -> Self {
+        Self { schema: self.schema.clone(), name }
+    }
+}
+
+impl std::fmt::Display for TableName {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.schema.iter().try_for_each(|schema| write!(f, "{schema}."))?;
+        f.write_str(&self.name)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Table {
+    /// As the database spells it.
+    pub name: TableName,
+    pub columns: Vec<Column>,
+    /// The primary key comes first.
+    pub unique_keys: Vec<Vec<String>>,
+    /// Why a save to it could not be undone, if so.
+    pub lacks_transactions: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Column {
+    pub name: String,
+    /// As the database spells it.
+    pub sql_type: String,
+    /// What a script sees.
+    pub data_type: DataType,
+    /// What goes to and from the server.
+    pub wire_type: DataType,
+    /// The SQL round the column when it is read, and round a value when it is written; `{}` stands for either.
+    pub read_as: &'static str,
+    pub written_as: &'static str,
+    pub limits: Vec<Limit>,
+    pub is_nullable: bool,
+    /// Numbers new rows by itself.
+    pub is_serial: bool,
+    pub is_computed: bool,
+    /// The collation by which unlike texts can be equal, if it has such a one.
+    pub loose_collation: Option<String>,
+    pub filters: Filters,
+}
+
+/// Which filters on a column keep at least the rows on the server that they keep here.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Filters {
+    None,
+    AsciiEquality,
+    Equality,
+    Comparisons,
+}
+
+/// What a column would change or refuse in a value of its type.
+#[derive(Clone, Debug)]
+pub enum Limit {
+    Characters(usize),
+    Bytes(usize),
+    ExactBytes(usize),
+    NoTrailingSpace,
+    NoNul,
+    OneOf(Vec<String>),
+    Range(i128, i128),
+    /// Of a second, or of a number.
+    FractionDigits(u32),
+    SignificantDigits(usize),
+    Finite,
+    NotNan,
+    Years(i32, i32),
+}
+
+impl Column {
+    pub fn new(name: &str, sql_type: &str, data_type: DataType) -> Self {
+        Self {
+            name: name.to_owned(),
+            sql_type: sql_type.to_owned(),
+            wire_type: data_type.clone(),
+            data_type,
+            read_as: "{}",
+            written_as: "{}",
+            limits: Vec::new(),
+            is_nullable: true,
+            is_serial: false,
+            is_computed: false,
+            loose_collation: None,
+            filters: Filters::None,
+        }
+    }
+
+    /// Gives the column the type that it was saved with, if its `remark` records one.
+    pub fn with_remark(mut self, remark: Option<&str>, zone: Tz) -> Self {
+        let spelt = remark
+            .and_then(|remark| remark.strip_prefix(REMARK))
+            .map(|spelt| percent_decode_str(spelt).decode_utf8_lossy());
+        if let Some(saved) = spelt.and_then(|spelt| data::parse_type(&spelt, zone).ok()) {
+            // A remark that has outlived a change of the column's type means nothing.
+            let is_number = |data_type: &DataType| data_type.is_numeric() || *data_type == DataType::Boolean;
+            if types::is_text(&self.wire_type)
+                || (is_number(&saved) && self.wire_type.is_numeric())
+                || (saved.is_temporal() && self.wire_type.is_temporal())
+            {
+                if !(saved.is_integer() && self.data_type.is_integer()) {
+                    self.filters = Filters::None;
+                }
+                self.data_type = saved;
+            }
+        }
+        self
+    }
+}
+
+const REMARK: &str = "tailrace type ";
+const UNSAFE_IN_REMARKS: &AsciiSet = &CONTROLS.add(b'%').add(b'\'').add(b'\\').add(b'*').add(b'/').add(b'=');
+
+/// Text that can stand in any comment or string.
+pub fn encoded(text: &str) -> String {
+    utf8_percent_encode(text, UNSAFE_IN_REMARKS).to_string()
+}
+
+/// The comment that records a type which the database has no column type for.
+pub fn remark(data_type: &DataType) -> String {
+    format!("{REMARK}{}", encoded(&types::name(data_type)))
+}
+
+impl Table {
+    pub fn column(&self, name: &str) -> Option<&Column> {
+        let exact = self.columns.iter().find(|column| column.name == name);
+        exact.or_else(|| self.columns.iter().find(|column| names::same(&column.name, name)))
+    }
+}
+
+/// A foreign key that points at a table.
+pub struct Reference {
+    pub from: TableName,
+    /// Each referring column, with the column that it refers to.
+    pub columns: Vec<(String, String)>,
+}
+
+/// The numbers in a type such as `decimal(10,2)`.
+pub fn sizes(sql_type: &str) -> Vec<usize> {
+    let inside = sql_type.split_once('(').and_then(|(_, rest)| rest.split_once(')')).map_or("", |(inside, _)| inside);
+    inside.split(',').filter_map(|size| size.trim().parse().ok()).collect()
+}

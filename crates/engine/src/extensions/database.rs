@@ -1,0 +1,157 @@
+//! Deleting rows, dropping tables, and a database's own statements.
+
+use std::sync::Arc;
+
+use base::options::{Family, Name};
+use base::{At, Result, Text, bail, error, options};
+use data::plan;
+use database::{Database, TableName};
+use datafusion::arrow::array::{BooleanArray, Int64Array};
+use datafusion::logical_expr::LogicalPlan;
+
+use crate::catalog::unchecked;
+use crate::statements::counts;
+use crate::{About, Context, Extension, Subject};
+
+impl Context<'_> {
+    /// The database of the path, about to be changed, and the rest of the path.
+    async fn changed_database(&self) -> Result<(Arc<Database>, &str)> {
+        let (database, rest) = self.catalog.connection(self.path)?;
+        if self.is_check {
+            return Err(unchecked("the database would have to carry it out"));
+        }
+        self.snapshots.before_change(&database).await?;
+        Ok((database, rest))
+    }
+}
+
+options! {
+    pub struct DeleteOptions {
+        /// Deletes the rows for which this holds, in the server's SQL.
+        "condition" condition: Option<Text>,
+        /// Deletes the rows whose values in these columns are among the input table's.
+        "idCol" keys: Vec<Name> = "",
+    }
+}
+
+pub struct DeleteExt;
+
+impl Extension for DeleteExt {
+    type Options = DeleteOptions;
+
+    const ABOUT: About = About {
+        name: "DeleteExt",
+        macro_name: "delete",
+        summary: "Deletes rows of a database table by a condition or by keys, and gives their number.",
+        example: r#"!delete shop.members "m_id = 'member_1'";"#,
+        subject: Subject::Path,
+    };
+
+    fn check(options: &DeleteOptions) -> Result<()> {
+        match options.condition.as_ref().map(|condition| condition.trim()) {
+            Some("") => bail!("the condition is empty"),
+            None if options.keys.is_empty() => {
+                Err(error!("a delete needs a condition or keys")
+                    .hint(r#"to delete every row, give the condition "1 = 1""#))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn apply(&self, input: LogicalPlan, options: &DeleteOptions, context: &Context<'_>) -> Result<LogicalPlan> {
+        options.keys.iter().try_for_each(|key| data::types::find(input.schema().fields(), "column", key).map(drop))?;
+        let (database, table) = context.changed_database().await?;
+        let keys = (!options.keys.is_empty()).then_some((input, &options.keys[..]));
+        counts(&[(
+            "rows",
+            database
+                .delete(
+                    &TableName::parse(table).at(context.path.span())?,
+                    options.condition.as_ref(),
+                    keys,
+                    context.runner(),
+                )
+                .await?,
+        )])
+    }
+}
+
+options! {
+    pub struct DropOptions {
+        /// A table that does not exist is no error.
+        "ifExists" if_exists: bool = "false",
+    }
+}
+
+pub struct DropTableExt;
+
+impl Extension for DropTableExt {
+    type Options = DropOptions;
+
+    const ABOUT: About = About {
+        name: "DropTableExt",
+        macro_name: "dropTable",
+        summary: "Drops a database table.",
+        example: "!dropTable shop.members -ifExists true;",
+        subject: Subject::Path,
+    };
+
+    async fn apply(&self, _: LogicalPlan, options: &DropOptions, context: &Context<'_>) -> Result<LogicalPlan> {
+        let (database, table) = context.changed_database().await?;
+        let dropped = database
+            .drop_table(&TableName::parse(table).at(context.path.span())?, options.if_exists, context.runner())
+            .await?;
+        plan::of_rows(vec![("dropped", Arc::new(BooleanArray::from(vec![dropped])))])
+    }
+}
+
+options! {
+    pub struct JdbcOptions {
+        /// One statement, in the server's SQL.
+        "statement" statement: Option<Text>,
+        /// Several, numbered from 0. They run in that order on one connection, and each commits by itself.
+        "driver-statement-N" statements: Family<Text>,
+        /// Accepted for MLSQL's sake.
+        "sqlMode" mode: Option<String>,
+    }
+}
+
+impl JdbcOptions {
+    fn in_order(&self) -> Result<Vec<Text>> {
+        let numbered = self.statements.0.iter().map(|(number, sql)| {
+            Ok((number.parse::<u32>().map_err(|_| error!("`driver-statement-{number}` must end in a number"))?, sql))
+        });
+        let mut numbered = numbered.collect::<Result<Vec<_>>>()?;
+        numbered.sort_by_key(|(number, _)| *number);
+        Ok(self.statement.iter().chain(numbered.into_iter().map(|(_, sql)| sql)).cloned().collect())
+    }
+}
+
+pub struct Jdbc;
+
+impl Extension for Jdbc {
+    type Options = JdbcOptions;
+
+    const ABOUT: About = About {
+        name: "JDBC",
+        macro_name: "jdbc",
+        summary: "Runs statements in a database's own SQL, and gives the number of rows that each changed.",
+        example: r#"!jdbc shop "create index by_day on visits(day)";"#,
+        subject: Subject::Path,
+    };
+
+    fn check(options: &JdbcOptions) -> Result<()> {
+        if options.mode.as_ref().is_some_and(|mode| mode.eq_ignore_ascii_case("query")) {
+            return Err(error!("`JDBC` does not give a query's rows").hint("load them with the option `directQuery`"));
+        }
+        if options.in_order()?.is_empty() { Err(error!("give a statement, as `driver-statement-0`")) } else { Ok(()) }
+    }
+
+    async fn apply(&self, _: LogicalPlan, options: &JdbcOptions, context: &Context<'_>) -> Result<LogicalPlan> {
+        let counts = context.changed_database().await?.0.run(&options.in_order()?).await?;
+        plan::of_rows(vec![(
+            "rows",
+            Arc::new(Int64Array::from_iter_values(counts.into_iter().map(|count| count as i64))),
+        )])
+    }
+}

@@ -1,0 +1,142 @@
+//! Runs plans in this process.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use async_trait::async_trait;
+use base::time::{Clock, Moment};
+use base::{Result, bail};
+use data::Activity;
+use data::plan::Runner;
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder, TaskContext};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream, execute_stream_partitioned};
+use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
+use datafusion::prelude::SessionConfig;
+use operators::{Exchange, OperatorPlanner};
+
+const BATCH_ROWS: usize = 32 << 10;
+/// Under a tight limit, batches are smaller, since every thread holds a few that no one counts.
+const BYTES_PER_BATCH_ROW: usize = 16 << 10;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// How many threads work at once. The Tokio runtime should have as many.
+    pub threads: usize,
+    /// In bytes. Past it, work spills to the temporary folder. Default: most of the machine's or container's memory.
+    pub memory_limit: Option<usize>,
+    /// Sets the clock, to rerun a past day.
+    pub now: Option<Moment>,
+    pub exchange: Exchange,
+}
+
+impl Settings {
+    pub const LEAST_MEMORY: usize = 16 << 20;
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            threads: std::thread::available_parallelism().map_or(1, usize::from),
+            memory_limit: None,
+            now: None,
+            exchange: Exchange::default(),
+        }
+    }
+}
+
+fn most_of_memory() -> Result<usize> {
+    let mut system = sysinfo::System::new()?;
+    system.refresh_memory();
+    let total = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory).min(system.total_memory());
+    Ok((total / 10 * 7) as usize)
+}
+
+pub struct Local {
+    state: SessionState,
+    planner: DefaultPhysicalPlanner,
+    context: Arc<TaskContext>,
+    pub clock: Clock,
+    pub activity: Arc<Activity>,
+    /// The file scans of the current statement, which count their own rows.
+    scans: Mutex<Vec<Arc<dyn ExecutionPlan>>>,
+}
+
+impl Local {
+    pub fn new(settings: &Settings, clock: Clock) -> Result<Self> {
+        let memory = settings.memory_limit.map_or_else(most_of_memory, Ok)?;
+        if settings.threads == 0 || memory < Settings::LEAST_MEMORY {
+            bail!("a session needs at least one thread and {} MB of memory", Settings::LEAST_MEMORY >> 20);
+        }
+        let activity = Arc::new(Activity::default());
+        let batch_rows = (memory / settings.threads / BYTES_PER_BATCH_ROW).clamp(1024, BATCH_ROWS);
+        let mut config = SessionConfig::new()
+            .with_target_partitions(settings.threads)
+            .with_batch_size(batch_rows)
+            .with_extension(activity.clone());
+        let options = config.options_mut();
+        options.catalog.create_default_catalog_and_schema = false;
+        options.execution.enable_ansi_mode = true;
+        options.execution.sort_spill_reservation_bytes =
+            options.execution.sort_spill_reservation_bytes.min(memory / 16 / settings.threads);
+        // Files come cut into parts already.
+        options.optimizer.repartition_file_scans = false;
+        // A hash join cannot spill.
+        options.optimizer.prefer_hash_join = settings.memory_limit.is_none();
+        let runtime = RuntimeEnvBuilder::new()
+            .with_memory_pool(Arc::new(FairSpillPool::new(memory)))
+            .with_max_temp_directory_size(u64::MAX);
+        let state = SessionStateBuilder::new().with_config(config).with_runtime_env(runtime.build_arc()?).build();
+        let planner =
+            DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(OperatorPlanner(settings.exchange))]);
+        Ok(Self { context: state.task_ctx(), state, planner, clock, activity, scans: Mutex::default() })
+    }
+
+    pub async fn physical_plan(&self, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
+        let optimized = sql::short_circuit(self.state.optimize(plan)?)?;
+        Ok(self.planner.create_physical_plan(&optimized, &self.state).await?)
+    }
+
+    async fn start(&self, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
+        let physical = self.physical_plan(plan).await?;
+        let mut nodes = vec![&physical];
+        while let Some(node) = nodes.pop() {
+            self.scans().extend(node.is::<DataSourceExec>().then(|| node.clone()));
+            nodes.extend(node.children());
+        }
+        Ok(physical)
+    }
+
+    fn scans(&self) -> MutexGuard<'_, Vec<Arc<dyn ExecutionPlan>>> {
+        self.scans.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// What has been done since the last call.
+    pub fn take_counts(&self) -> data::Counts {
+        let mut counts = std::mem::take(&mut *self.activity.counts());
+        counts.rows_read +=
+            self.scans().drain(..).filter_map(|scan| scan.metrics()?.output_rows()).sum::<usize>() as u64;
+        counts
+    }
+}
+
+#[async_trait]
+impl Runner for Local {
+    async fn partitions(&self, plan: LogicalPlan) -> Result<Vec<SendableRecordBatchStream>> {
+        Ok(execute_stream_partitioned(self.start(&plan).await?, self.context())?)
+    }
+
+    async fn stream(&self, plan: LogicalPlan) -> Result<SendableRecordBatchStream> {
+        Ok(execute_stream(self.start(&plan).await?, self.context())?)
+    }
+
+    fn context(&self) -> Arc<TaskContext> {
+        self.context.clone()
+    }
+
+    fn clock(&self) -> Clock {
+        self.clock
+    }
+}

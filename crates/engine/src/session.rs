@@ -1,0 +1,267 @@
+//! A session, and the walk through a script.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Instant;
+
+use base::time::Moment;
+use base::{At, Error, Location, Result, Secrets, Sources, Span, Text, error};
+use data::Activity;
+use data::plan::Runner;
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::compute::concat_batches;
+use datafusion::arrow::datatypes::{Schema, SchemaRef};
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::logical_expr::LogicalPlan;
+use futures::TryStreamExt;
+use script::{Pass, Reader, Step, Variables};
+use serde::Serialize;
+
+use crate::catalog::Catalog;
+use crate::extension::Registered;
+use crate::runner::Local;
+use crate::snapshots::Snapshots;
+use crate::statements::Action;
+use crate::{Extension, Settings, extensions};
+
+pub struct Script {
+    /// As errors show it.
+    pub name: String,
+    pub text: String,
+    /// Where its `include` paths start.
+    pub folder: PathBuf,
+}
+
+impl Script {
+    pub fn from_file(path: &Path) -> Result<Self> {
+        let text = std::fs::read_to_string(path).map_err(|error| error!("cannot read {}: {error}", path.display()))?;
+        Ok(Self { name: path.to_string_lossy().into_owned(), text, folder: path.parent().unwrap_or(path).to_owned() })
+    }
+}
+
+impl From<&str> for Script {
+    fn from(text: &str) -> Self {
+        Self { name: "script".into(), text: text.to_owned(), folder: PathBuf::new() }
+    }
+}
+
+/// What a run tells as it goes.
+pub enum Event<'a> {
+    /// A statement starts, such as `save golden`.
+    Started(&'a str),
+    /// Something happened to some rows that the user should know of.
+    Note(&'a str),
+    /// From `!println`.
+    Printed(&'a str),
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct StatementReport {
+    pub file: String,
+    pub line: usize,
+    /// Its kind and its table, and none of its options.
+    pub statement: String,
+    pub seconds: f64,
+    pub rows_read: u64,
+    pub rows_written: u64,
+    pub rows_skipped: u64,
+    pub bad_rows: u64,
+    pub notes: Vec<String>,
+}
+
+/// A statement that a check could not see through.
+#[derive(Clone, Debug)]
+pub struct Unchecked {
+    pub location: Option<Location>,
+    pub reason: String,
+}
+
+/// The last statement's table, as it is computed.
+pub struct Rows(SendableRecordBatchStream);
+
+impl Rows {
+    pub fn schema(&self) -> SchemaRef {
+        self.0.schema()
+    }
+
+    pub async fn next(&mut self) -> Result<Option<RecordBatch>> {
+        Ok(self.0.try_next().await?)
+    }
+}
+
+/// Tables, variables and connections last from one script to the next.
+pub struct Session {
+    pub(crate) catalog: Catalog,
+    pub(crate) variables: Variables,
+    pub(crate) extensions: Vec<Arc<dyn Registered>>,
+    pub(crate) runner: Snapshots,
+    pub(crate) sources: Sources,
+    pub(crate) secrets: Secrets,
+    /// The latest statement's table.
+    pub(crate) last: Option<LogicalPlan>,
+    pub(crate) is_check: bool,
+    pub(crate) listener: Box<dyn Fn(Event) + Send + Sync>,
+    now: Option<Moment>,
+    report: Vec<StatementReport>,
+}
+
+/// A statement that is under way. The last one lasts until its table has been read.
+struct Running {
+    label: String,
+    span: Option<Span>,
+    since: Instant,
+}
+
+impl Session {
+    pub fn new(settings: &Settings) -> Result<Self> {
+        let variables = Variables::default();
+        let clock = variables.clock()?;
+        Ok(Self {
+            catalog: Catalog::new(clock),
+            variables,
+            extensions: extensions::built_in(),
+            runner: Snapshots { local: Local::new(settings, clock)?, needed_later: Vec::new() },
+            sources: Sources::default(),
+            secrets: Secrets::default(),
+            last: None,
+            is_check: false,
+            listener: Box::new(|_| {}),
+            now: settings.now,
+            report: Vec::new(),
+        })
+    }
+
+    /// Adds an extension. It takes the place of any other of its name.
+    pub fn register(&mut self, extension: impl Extension) {
+        self.extensions.push(Arc::new(extension));
+    }
+
+    /// Sets a variable, as if a `set` stood first. Nothing in the value is filled in.
+    pub fn set(&mut self, name: &str, value: &str) {
+        self.variables.set(name, value.into());
+    }
+
+    pub fn listen(&mut self, listener: impl Fn(Event) + Send + Sync + 'static) {
+        self.listener = Box::new(listener);
+    }
+
+    /// The counts of the running statement, which another thread may watch.
+    pub fn activity(&self) -> Arc<Activity> {
+        self.runner.local.activity.clone()
+    }
+
+    /// The statements of the latest run, up to any that failed.
+    pub fn report(&self) -> &[StatementReport] {
+        &self.report
+    }
+
+    /// Runs a script, and gives the last statement's table; without columns if it has none.
+    /// Dropping the future rolls back the save in progress.
+    pub async fn run(&mut self, script: impl Into<Script>) -> Result<RecordBatch> {
+        let collect =
+            async |Rows(batches): Rows| Ok(concat_batches(&batches.schema(), &batches.try_collect::<Vec<_>>().await?)?);
+        Ok(self.run_with(script, collect).await?.unwrap_or_else(|| RecordBatch::new_empty(Arc::new(Schema::empty()))))
+    }
+
+    /// Runs a script, and streams the last statement's table, if it has one, to `read`.
+    pub async fn run_with<T>(
+        &mut self,
+        script: impl Into<Script>,
+        read: impl AsyncFnOnce(Rows) -> Result<T>,
+    ) -> Result<Option<T>> {
+        let mut running = None;
+        let outcome = async {
+            self.run_statements(&script.into(), &mut running).await?;
+            self.runner.needed_later.clear();
+            let Some(table) = self.last.clone() else { return Ok(None) };
+            read(Rows(self.runner.stream(table).await?)).await.map(Some)
+        };
+        let outcome = outcome.await.at(running.as_ref().and_then(|running| running.span));
+        self.finish(running);
+        outcome.map_err(|error| self.located(error))
+    }
+
+    /// Checks syntax, options, columns and types, and writes nothing. Gives what it could not check.
+    pub async fn check(&mut self, script: impl Into<Script>) -> Result<Vec<Unchecked>> {
+        let (script, before) = (script.into(), self.catalog.clone());
+        self.is_check = true;
+        let outcome = async {
+            let text = self.start(&script)?;
+            self.survey(&text, &script.folder)?;
+            self.dry_run(&text, &script.folder).await
+        };
+        let outcome = outcome.await;
+        (self.catalog, self.is_check) = (before, false);
+        outcome.map_err(|error| self.located(error))
+    }
+
+    pub(crate) fn located(&self, error: Error) -> Error {
+        error.located(&self.sources, &self.secrets)
+    }
+
+    fn start(&mut self, script: &Script) -> Result<Text> {
+        self.report.clear();
+        self.last = None;
+        self.variables.set_time(self.now.unwrap_or_else(Moment::now));
+        self.sources.add(&script.name, &script.text)
+    }
+
+    pub(crate) fn reader(&self, script: &Text, folder: &Path, pass: Pass) -> Result<Reader> {
+        Reader::new(script, folder, pass, self.macro_names().collect())
+    }
+
+    pub(crate) fn set_clock(&mut self, variables: &Variables) -> Result<()> {
+        self.catalog.clock = variables.clock()?;
+        self.runner.local.clock = self.catalog.clock;
+        Ok(())
+    }
+
+    async fn run_statements(&mut self, script: &Script, running: &mut Option<Running>) -> Result<()> {
+        let text = self.start(script)?;
+        let mut outline = self.survey(&text, &script.folder)?;
+        let mut reader = self.reader(&text, &script.folder, Pass::Run)?;
+        while let Some(step) = reader.next(&mut self.variables, &mut self.sources)? {
+            self.set_clock(&self.variables.clone())?;
+            match step {
+                Step::Statement(statement, text) => {
+                    self.finish(running.take());
+                    let action = Action::new(statement, self).at(text.span())?;
+                    (self.listener)(Event::Started(
+                        &running
+                            .insert(Running { label: action.label(), span: text.span(), since: Instant::now() })
+                            .label,
+                    ));
+                    self.runner.needed_later = outline.needed_after(text.span(), &self.catalog)?;
+                    self.perform(action, text.span()).await?;
+                }
+                Step::Condition(sql) => reader.decide(self.holds(&sql, None).await.at(sql.span())?),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, running: Option<Running>) {
+        let Some(Running { label, span, since }) = running else { return };
+        let counts = self.runner.local.take_counts();
+        let notes: Vec<_> = counts
+            .notes
+            .iter()
+            .map(|(what, rows)| format!("{rows} {} {what}", if *rows == 1 { "row" } else { "rows" }))
+            .collect();
+        notes.iter().for_each(|note| (self.listener)(Event::Note(note)));
+        let (file, line) = span.and_then(|span| self.sources.line_of(span)).unwrap_or_default();
+        let data::Counts { rows_read, rows_written, rows_skipped, bad_rows, .. } = counts;
+        self.report.push(StatementReport {
+            file,
+            line,
+            statement: label,
+            seconds: since.elapsed().as_secs_f64(),
+            rows_read,
+            rows_written,
+            rows_skipped,
+            bad_rows,
+            notes,
+        });
+    }
+}

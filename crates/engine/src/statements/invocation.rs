@@ -1,0 +1,131 @@
+//! An extension's three forms, made one.
+
+use std::sync::Arc;
+
+use base::options::{Name, Options, Value};
+use base::{Error, Result, Span, Text, error, names};
+use datafusion::logical_expr::LogicalPlan;
+use script::{Call, Place};
+
+use super::COMMANDS;
+use crate::extension::Registered;
+use crate::{Context, Session, Subject};
+
+pub struct Invocation {
+    extension: Arc<dyn Registered>,
+    input: Name,
+    path: Text,
+    options: Options,
+    pub output: Option<Name>,
+}
+
+fn no_table() -> Name {
+    Name { text: "command".into(), span: None }
+}
+
+impl Invocation {
+    fn checked(self) -> Result<Self> {
+        self.extension.check_options(&self.options).map(|()| self)
+    }
+
+    pub fn of_run(
+        input: Name,
+        Place { kind, path, options }: Place,
+        output: Option<Name>,
+        session: &Session,
+    ) -> Result<Self> {
+        Self { extension: session.extension(&kind)?, input, path, options, output }.checked()
+    }
+
+    pub fn of_register(Place { kind, path, mut options }: Place, session: &Session) -> Result<Self> {
+        let (extension, given) =
+            (session.extension(&kind)?, options.remove("inputTable").filter(|name| !name.is_empty()));
+        let (input, output) = match extension.about().subject {
+            Subject::Table => Name::parse(given.as_ref().unwrap_or(&path)).map(|name| (name.clone(), Some(name)))?,
+            Subject::Path => (given.as_ref().map_or(Ok(no_table()), Name::parse)?, None),
+        };
+        Self { extension, input, path, options, output }.checked()
+    }
+
+    pub fn of_macro(call: &Call, session: &Session) -> Result<Self> {
+        let Some(extension) =
+            session.extensions.iter().rfind(|known| names::same(known.about().macro_name, &call.name.text)).cloned()
+        else {
+            if ["sh", "hdfs", "fs", "python", "ray", "plugin"].iter().any(|name| names::same(name, &call.name.text)) {
+                return Err(error!(
+                    "`!{}` is not supported: scripts run no shell commands, and use no HDFS or plugins",
+                    call.name.text
+                )
+                .at(call.name.span));
+            }
+            return Err(Error::unknown(
+                "macro",
+                &call.name.text,
+                session.macro_names().chain(session.variables.names()),
+            )
+            .at(call.name.span));
+        };
+        let (about, script::Arguments { positional, mut options, named }) = (extension.about(), call.sorted()?);
+        let misuse =
+            |what: &str| error!("`!{}` {what}", about.macro_name).hint(format!("write it as in {}", about.example));
+        let subject = match (&positional[..], extension.specs().first()) {
+            ([], _) => return Err(misuse("needs a table")),
+            ([subject], _) => subject,
+            ([subject, value], Some(first)) => options.insert(first.name().into(), value.clone()).map(|()| subject)?,
+            ([.., extra], _) => return Err(misuse("has no place for this argument").at(extra.span())),
+        };
+        let (table, named) = (Name::parse(subject)?, named.as_ref().map(Name::parse).transpose()?);
+        match about.subject {
+            Subject::Table => {
+                Self { extension, input: table.clone(), path: Text::default(), options, output: named.or(Some(table)) }
+            }
+            Subject::Path => Self { extension, input: no_table(), path: subject.clone(), options, output: named },
+        }
+        .checked()
+    }
+
+    pub fn label(&self) -> String {
+        let about = self.extension.about();
+        format!(
+            "{} {}",
+            about.macro_name,
+            if about.subject == Subject::Table { &self.input.text } else { self.path.as_str() }
+        )
+    }
+
+    pub fn changed_connection(&self) -> Option<&str> {
+        self.path.split('.').next().filter(|_| self.extension.about().subject == Subject::Path)
+    }
+}
+
+impl Session {
+    pub(super) fn extension(&self, name: &Name) -> Result<Arc<dyn Registered>> {
+        let found = self.extensions.iter().rfind(|known| names::same(known.about().name, &name.text)).cloned();
+        found.ok_or_else(|| {
+            Error::unknown(
+                "extension",
+                &name.text,
+                self.extensions.iter().map(|known| known.about().name).chain(["ScriptUDF"]),
+            )
+            .at(name.span)
+        })
+    }
+
+    pub(crate) fn macro_names<'a>(&self) -> impl Iterator<Item = &'a str> {
+        self.extensions
+            .iter()
+            .map(|extension| extension.about().macro_name)
+            .chain(COMMANDS.iter().map(|command| command.name))
+    }
+
+    pub(super) async fn invoke(&self, invocation: Invocation, span: Option<Span>) -> Result<LogicalPlan> {
+        let context = Context {
+            catalog: &self.catalog,
+            snapshots: &self.runner,
+            path: &invocation.path,
+            span,
+            is_check: self.is_check,
+        };
+        invocation.extension.invoke(self.catalog.table_named(&invocation.input)?, &invocation.options, &context).await
+    }
+}

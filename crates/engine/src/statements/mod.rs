@@ -1,0 +1,217 @@
+//! Each statement is first made an [`Action`], which checks all that can be told from its text, and then performed.
+
+mod commands;
+mod functions;
+mod invocation;
+mod settings;
+mod storage;
+
+use std::sync::Arc;
+
+use base::options::{Declared, Name};
+use base::{Error, Result, Span, Text, error, names};
+pub use commands::COMMANDS;
+use data::plan::{self, Runner};
+use data::{Caster, Strictness, types};
+use database::{Config, ConnectOptions, Database};
+use datafusion::arrow::array::{ArrayRef, Int64Array};
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
+pub use functions::FunctionOptions;
+use invocation::Invocation;
+use script::{SetKind, Statement};
+pub use storage::{DirectOptions, INLINE_FORMATS};
+
+use crate::Session;
+use crate::catalog::unchecked;
+
+pub enum Action {
+    Load(storage::Load),
+    Save(storage::Save),
+    Select { sql: Text, table: Option<Name> },
+    Connect { config: Config, name: Name },
+    Invoke(Invocation),
+    Function(functions::Definition),
+    SetFromQuery { name: Name, sql: Text },
+    Configure { note: Option<String> },
+    Command(commands::Invoked),
+}
+
+/// A table of one row of numbers.
+pub fn counts(columns: &[(&str, u64)]) -> Result<LogicalPlan> {
+    plan::of_rows(
+        columns
+            .iter()
+            .map(|(name, count)| (*name, Arc::new(Int64Array::from(vec![*count as i64])) as ArrayRef))
+            .collect(),
+    )
+}
+
+impl Action {
+    pub fn new(statement: Statement, session: &mut Session) -> Result<Self> {
+        Ok(match statement {
+            Statement::Load { source, table } => Self::Load(storage::Load::new(source, table, &mut session.secrets)?),
+            Statement::Save { mode, table, target, partition_by } => {
+                Self::Save(storage::Save::new(table, target, mode, partition_by, &mut session.secrets)?)
+            }
+            Statement::Select { sql, table } => sql::check_query(&sql).map(|()| Self::Select { sql, table })?,
+            Statement::Connect { format, .. } if !names::same(&format.text, "jdbc") => {
+                return Err(Error::unknown("kind of connection", &format.text, ["jdbc"]).at(format.span));
+            }
+            Statement::Connect { options, name, .. } => {
+                options.refuse_unknown(&[ConnectOptions::SPECS])?;
+                Self::Connect { config: Config::read(&options, &mut session.secrets)?, name }
+            }
+            Statement::Register { extension, name } if names::same(&extension.kind.text, "ScriptUDF") => {
+                Self::Function(functions::Definition::new(extension, name)?)
+            }
+            Statement::Register { extension, .. } => Self::Invoke(Invocation::of_register(extension, session)?),
+            Statement::Run { table, extension, output } => {
+                Self::Invoke(Invocation::of_run(table, extension, output, session)?)
+            }
+            Statement::Call(call) => match commands::Invoked::new(&call)? {
+                Some(command) => Self::Command(command),
+                None => Self::Invoke(Invocation::of_macro(&call, session)?),
+            },
+            Statement::Set { name, value, kind: SetKind::Sql } => {
+                sql::check_query(&value).map(|()| Self::SetFromQuery { name, sql: value })?
+            }
+            Statement::Set { name, value, .. } => Self::Configure { note: settings::check(&name, &value)? },
+            Statement::Include { .. } => return Err(error!("an include is the reader's to carry out")),
+        })
+    }
+
+    /// Its kind and its table. Options may hold passwords, so they are left out.
+    pub fn label(&self) -> String {
+        match self {
+            Self::Load(load) => format!("load {}", load.table.text),
+            Self::Save(save) => format!("save {}", save.table.text),
+            Self::Select { table, .. } => {
+                table.as_ref().map_or("select".to_owned(), |table| format!("select {}", table.text))
+            }
+            Self::Connect { name, .. } => format!("connect {}", name.text),
+            Self::Invoke(invocation) => invocation.label(),
+            Self::Function(definition) => format!("register {}", definition.name.text),
+            Self::SetFromQuery { name, .. } => format!("set {}", name.text),
+            Self::Configure { .. } => "set".to_owned(),
+            Self::Command(command) => format!("!{}", command.name()),
+        }
+    }
+
+    pub fn defined_table(&self) -> Option<&str> {
+        let name = match self {
+            Self::Load(load) => Some(&load.table),
+            Self::Select { table, .. } => table.as_ref(),
+            Self::Invoke(invocation) => invocation.output.as_ref(),
+            Self::Command(command) => command.output.as_ref(),
+            _ => None,
+        };
+        name.map(|name| name.text.as_str())
+    }
+
+    /// The part of it that can name tables which it reads; nothing if that is all of it.
+    pub fn text_that_reads_tables(&self) -> Option<&str> {
+        match self {
+            Self::Load(_) | Self::Connect { .. } | Self::Configure { .. } => Some(""),
+            Self::Save(save) => Some(&save.table.text),
+            Self::Select { sql, .. } | Self::SetFromQuery { sql, .. } => Some(sql),
+            _ => None,
+        }
+    }
+
+    /// The file or database table whose present state it depends on.
+    pub fn stored_path(&self) -> Option<&str> {
+        match self {
+            Self::Load(load) => load.stored_path(),
+            Self::Save(save) => Some(&save.target.path),
+            _ => None,
+        }
+    }
+
+    /// The start of the paths that it changes.
+    pub fn changed_path(&self) -> Option<String> {
+        match self {
+            Self::Save(save) => Some(save.target.path.to_string()),
+            Self::Invoke(invocation) => invocation.changed_connection().map(|connection| format!("{connection}.")),
+            _ => None,
+        }
+    }
+}
+
+impl Session {
+    pub(crate) async fn perform(&mut self, action: Action, span: Option<Span>) -> Result<()> {
+        let defined = action.defined_table().map(str::to_owned);
+        self.last = match action {
+            Action::Load(load) => Some(self.load(load, span).await?),
+            Action::Save(save) => Some(self.save(save).await?),
+            Action::Select { sql, .. } => Some(sql::plan_query(&sql, &self.catalog)?),
+            Action::Invoke(invocation) => Some(self.invoke(invocation, span).await?),
+            Action::Command(command) => self.command(command).await?,
+            Action::Connect { config, name } => {
+                let database = self.connect(config).await;
+                self.catalog.connections.insert(&name.text, database.as_ref().ok().cloned());
+                database.map(|_| None)?
+            }
+            Action::Function(definition) => self.define(definition).await.map(|()| None)?,
+            Action::SetFromQuery { name, sql } => {
+                let query = sql::plan_query(&sql, &self.catalog)?;
+                if !self.is_check {
+                    let value = self
+                        .only_text(query)
+                        .await
+                        .map_err(|error| error.within(format_args!("cannot set `{}`", name.text)))?;
+                    self.variables.set(&name.text, value.as_str().into());
+                }
+                None
+            }
+            Action::Configure { note } => note.map(|note| (self.listener)(crate::Event::Note(&note))).and(None),
+        };
+        if let Some((name, table)) = defined.zip(self.last.clone()) {
+            self.catalog.tables.insert(&name, Some(table));
+        }
+        Ok(())
+    }
+
+    async fn connect(&self, config: Config) -> Result<Arc<Database>> {
+        Database::connect(config).await.map_err(|error| if self.is_check { unchecked(error.message()) } else { error })
+    }
+
+    /// The one value of a table, as text.
+    async fn only_text(&self, table: LogicalPlan) -> Result<String> {
+        let rows = self.runner.collect(LogicalPlanBuilder::from(table).limit(0, Some(2))?.build()?).await?;
+        let [column] = rows.columns() else {
+            return Err(error!("the query must give one column, and gives {}", rows.num_columns()));
+        };
+        let texts =
+            types::views(&Caster::new(self.catalog.clock.timezone(), Strictness::Ansi).cast(column, &types::TEXT)?)?;
+        match texts.iter().collect::<Vec<_>>()[..] {
+            [Some(text)] => Ok(text.to_owned()),
+            [None] => Err(error!("the query gives null").hint("give a value for that case with coalesce")),
+            [] => Err(error!("the query gives no row")),
+            _ => Err(error!("the query gives more than one row").hint("aggregate, or add `order by` and `limit 1`")),
+        }
+    }
+
+    /// Whether a condition is true: for every row of `table`, which must have one, or else once.
+    pub(crate) async fn holds(&self, condition: &Text, table: Option<LogicalPlan>) -> Result<bool> {
+        let variable = |name: &str| {
+            self.variables
+                .get(name)?
+                .map(|value| value.to_string())
+                .ok_or_else(|| unchecked("it uses a variable that the run computes"))
+        };
+        let verdicts = sql::plan_condition(condition, table, &variable, &self.catalog)?;
+        if self.is_check {
+            return Ok(true);
+        }
+        let all = datafusion::functions_aggregate::expr_fn::bool_and(plan::column("holds").is_true());
+        let all = self
+            .runner
+            .collect(
+                LogicalPlanBuilder::from(verdicts)
+                    .aggregate(Vec::<datafusion::logical_expr::Expr>::new(), [all])?
+                    .build()?,
+            )
+            .await?;
+        Ok(datafusion::arrow::array::AsArray::as_boolean(all.column(0)).true_count() == 1)
+    }
+}

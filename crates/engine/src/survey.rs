@@ -1,0 +1,176 @@
+//! The passes that run nothing: the survey before every run, and the dry run of `check`.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use base::{At, Result, Span, Text, names};
+use database::DatabaseTable;
+use script::{Pass, Step};
+
+use crate::catalog::{Catalog, is_unchecked, unchecked};
+use crate::snapshots::database_tables;
+use crate::statements::Action;
+use crate::{Session, Unchecked};
+
+/// The words after which a statement names a table.
+const BEFORE_TABLES: [&str; 8] = ["from", "join", "run", "save", "append", "overwrite", "ignore", "errorifexists"];
+
+/// The statements that are still to come, in every branch.
+pub struct Outline(std::collections::VecDeque<Entry>);
+
+struct Entry {
+    start: Option<u32>,
+    /// In lower case. Nothing where a variable may stand for any table.
+    text: Option<String>,
+}
+
+fn words(text: &str) -> impl DoubleEndedIterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
+}
+
+/// Whether a variable that is yet to be computed may name a table, or hold whole statements.
+fn is_opaque(text: &str) -> bool {
+    let names_table = |(at, _)| {
+        text[..at].split_whitespace().next_back().is_none_or(|word| BEFORE_TABLES.contains(&word)) || {
+            text[..at].rsplit(char::is_whitespace).nth(1).is_some_and(|word| BEFORE_TABLES.contains(&word))
+        }
+    };
+    text.starts_with('!')
+        || text.starts_with("include")
+        || !text.contains("${")
+        || text.match_indices("${").any(names_table)
+}
+
+impl Outline {
+    /// Moves past the statement at `span`, and gives the database tables that those after it can reach.
+    pub fn needed_after(&mut self, span: Option<Span>, catalog: &Catalog) -> Result<Vec<Arc<DatabaseTable>>> {
+        let start = span.map(|span| span.start);
+        if let Some(at) = self
+            .0
+            .iter()
+            .position(|entry| entry.start == start)
+            .filter(|at| self.0.range(..at).all(|entry| entry.text.is_some()))
+        {
+            self.0.drain(..=at);
+        }
+        let mut needed = Vec::new();
+        for (name, plan) in catalog.tables.iter().filter_map(|(name, plan)| Some((names::fold(name), plan?))) {
+            let mentions =
+                |text: &str| text.contains(&name) && words(&name).all(|part| words(text).any(|word| word == part));
+            if self.0.iter().any(|entry| entry.text.as_deref().is_none_or(mentions)) {
+                needed.extend(database_tables(plan)?);
+            }
+        }
+        Ok(needed)
+    }
+}
+
+impl Session {
+    /// Finds the syntax and option errors of a whole script.
+    pub(crate) fn survey(&mut self, script: &Text, folder: &Path) -> Result<Outline> {
+        let (mut reader, mut variables) = (self.reader(script, folder, Pass::Survey)?, self.variables.clone());
+        let mut outline = Outline(Default::default());
+        while let Some(step) = reader.next(&mut variables, &mut self.sources)? {
+            variables.clock()?;
+            let (span, text) = match step {
+                Step::Statement(statement, text) => {
+                    let action = Action::new(statement, self).at(text.span())?;
+                    (text.span(), Some(names::fold(action.text_that_reads_tables().unwrap_or(&text))))
+                }
+                Step::Unknown(text) => (text.span(), Some(names::fold(&text)).filter(|text| !is_opaque(text))),
+                Step::Condition(sql) => {
+                    (sql::check_expression(&sql).at(sql.span()).map(|()| None)?, Some(names::fold(&sql)))
+                }
+                Step::Fork | Step::Backtrack | Step::Join => continue,
+            };
+            outline.0.push_back(Entry { start: span.map(|span| span.start), text });
+        }
+        Ok(outline)
+    }
+
+    /// Plans every statement of every branch, and carries out none.
+    pub(crate) async fn dry_run(&mut self, script: &Text, folder: &Path) -> Result<Vec<Unchecked>> {
+        let (mut reader, mut variables) = (self.reader(script, folder, Pass::Survey)?, self.variables.clone());
+        // For each open `!if`: the catalog before it, and those that its branches have left.
+        let mut forks: Vec<(Catalog, Vec<Catalog>)> = Vec::new();
+        let (mut all, mut written) = (Vec::new(), Vec::new());
+        while let Some(step) = reader.next(&mut variables, &mut self.sources)? {
+            self.set_clock(&variables)?;
+            let (span, outcome) = match step {
+                Step::Statement(statement, text) => {
+                    let action = Action::new(statement, self).at(text.span())?;
+                    (text.span(), self.dry_statement(action, text.span(), &mut written, &variables).await)
+                }
+                Step::Unknown(text) => {
+                    let lower = names::fold(&text);
+                    let (mut last_words, is_set) = (words(&lower).rev(), lower.starts_with("set"));
+                    match (last_words.next(), last_words.next()) {
+                        (Some(name), Some("as")) if lower.starts_with("connect") => {
+                            self.catalog.connections.insert(name, None)
+                        }
+                        (Some(name), Some("as" | "named")) => self.catalog.tables.insert(name, None),
+                        _ if is_set || lower.starts_with("save") => {}
+                        _ => self.catalog.forget_tables(),
+                    }
+                    written.extend(lower.starts_with("save").then(String::new));
+                    (text.span(), Err(unchecked("it uses a variable that the run computes")))
+                }
+                Step::Condition(_) => continue,
+                Step::Fork => {
+                    forks.push((self.catalog.clone(), Vec::new()));
+                    continue;
+                }
+                Step::Backtrack => {
+                    forks
+                        .last_mut()
+                        .into_iter()
+                        .for_each(|(before, after)| after.push(std::mem::replace(&mut self.catalog, before.clone())));
+                    continue;
+                }
+                Step::Join => {
+                    forks.pop().into_iter().flat_map(|(_, after)| after).for_each(|branch| self.catalog.join(branch));
+                    continue;
+                }
+            };
+            match outcome.at(span) {
+                Err(error) if is_unchecked(&error) => {
+                    let error = self.located(error);
+                    all.push(Unchecked { location: error.location().cloned(), reason: error.message().to_owned() });
+                }
+                outcome => outcome?,
+            }
+        }
+        Ok(all)
+    }
+
+    /// `written` has the paths that the script has changed so far; an empty one stands for any.
+    async fn dry_statement(
+        &mut self,
+        action: Action,
+        span: Option<Span>,
+        written: &mut Vec<String>,
+        variables: &script::Variables,
+    ) -> Result<()> {
+        let overlaps = |path: &str| {
+            written
+                .iter()
+                .any(|other| path.starts_with(other.as_str()) || other.starts_with(path.trim_end_matches(['*', '/'])))
+        };
+        let is_stale = action.stored_path().is_some_and(|path| overlaps(path.trim_start_matches("./")));
+        let (defined, changed) = (action.defined_table().map(str::to_owned), action.changed_path());
+        let own_variables = std::mem::replace(&mut self.variables, variables.clone());
+        let outcome = if is_stale {
+            Err(unchecked("the script changes this path first"))
+        } else {
+            self.perform(action, span).await
+        };
+        self.variables = own_variables;
+        written.extend(changed.map(|path| path.trim_start_matches("./").to_owned()));
+        match (&outcome, self.last.take()) {
+            (Ok(()), Some(table)) => self.runner.local.physical_plan(&table).await.map(drop)?,
+            (Err(_), _) => defined.iter().for_each(|name| self.catalog.tables.insert(name, None)),
+            _ => {}
+        }
+        outcome
+    }
+}

@@ -1,0 +1,119 @@
+//! CSV, as in RFC 4180.
+
+mod header;
+mod load;
+mod records;
+mod split;
+mod write;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use base::options::{Declared, OptionSpec, Options, Value};
+use base::{Result, Text, bail, options};
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::logical_expr::LogicalPlan;
+pub use write::Lines as CsvLines;
+
+use crate::options::{BadRecordOptions, TextOptions, TypeOptions};
+use crate::write::{Encoder, TextEncoder};
+use crate::{Format, Load};
+
+options! {
+    pub struct CsvOptions {
+        /// The first row names the columns. Several files are then matched by those names, in any letter case.
+        "header" header: bool = "false",
+        /// Finds each column's type from all its values. Codes such as `007` stay text, and long numbers whole.
+        "inferSchema" infer_schema: bool = "false",
+        /// What stands between fields. Default: a comma.
+        "delimiter|sep" delimiter: Option<String>,
+        /// Encloses a field that has delimiters or line breaks, and is doubled inside it. Empty for none.
+        "quote" quote: Character = "\"",
+        /// Inside quotes, makes the quote after it plain text. Default: none.
+        "escape" escape: Character = "",
+        /// Lines that start with this are left out. Default: none.
+        "comment" comment: Character = "",
+        /// Text that stands for null, unless it is quoted. An empty field is null too, and `""` is empty text.
+        "nullValue" null_value: String = "",
+        /// Drops spaces before a field, outside any quotes.
+        "ignoreLeadingWhiteSpace" trims_start: bool = "false",
+        /// Drops spaces after a field, outside any quotes.
+        "ignoreTrailingWhiteSpace" trims_end: bool = "false",
+        /// How many lines, such as a title, stand before the header or the first row.
+        "skipRows" skip_rows: usize = "0",
+        /// Writes quotes round every value.
+        "quoteAll" quote_all: bool = "false",
+    }
+}
+
+/// One ASCII character, or none.
+#[derive(Clone, Copy)]
+pub struct Character(Option<u8>);
+
+impl Value for Character {
+    fn parse(text: &Text) -> Result<Self> {
+        match text.as_bytes() {
+            [] | [0] => Ok(Self(None)),
+            [byte] if !b"\r\n".contains(byte) => Ok(Self(Some(*byte))),
+            _ => bail!("expected one ASCII character"),
+        }
+    }
+}
+
+impl CsvOptions {
+    fn delimiter(&self) -> &str {
+        match self.delimiter.as_deref() {
+            Some("\\t") => "\t",
+            given => given.unwrap_or(","),
+        }
+    }
+
+    /// An escape that is the quote itself is the doubling that needs no option.
+    fn escape(&self) -> Option<u8> {
+        self.escape.0.filter(|escape| Some(*escape) != self.quote.0)
+    }
+}
+
+pub struct Csv;
+
+#[async_trait]
+impl Format for Csv {
+    fn name(&self) -> &'static str {
+        "csv"
+    }
+
+    fn summary(&self) -> &'static str {
+        "Delimited text, as in RFC 4180. Columns are text unless `inferSchema` or `schema` is given."
+    }
+
+    fn extensions(&self) -> &'static [&'static str] {
+        &["csv", "tsv"]
+    }
+
+    fn options(&self) -> Vec<&'static [OptionSpec]> {
+        vec![CsvOptions::SPECS, TypeOptions::SPECS, TextOptions::SPECS, BadRecordOptions::SPECS]
+    }
+
+    fn check(&self, options: &Options) -> Result<()> {
+        let (csv, ..) = (
+            CsvOptions::read(options)?,
+            TypeOptions::read(options)?,
+            TextOptions::read(options)?,
+            BadRecordOptions::read(options)?,
+        );
+        if csv.delimiter().is_empty()
+            || csv.delimiter().bytes().any(|byte| b"\r\n".contains(&byte) || Some(byte) == csv.quote.0)
+        {
+            bail!("the `delimiter` cannot be empty, or hold a line break or the quote");
+        }
+        Ok(())
+    }
+
+    async fn load(&self, load: Load<'_>) -> Result<LogicalPlan> {
+        load::load(&load).await
+    }
+
+    fn encoder(&self, schema: &SchemaRef, options: &Options) -> Result<Arc<dyn Encoder>> {
+        TextEncoder::of(CsvLines::new(schema, options)?, options)
+    }
+}

@@ -1,0 +1,52 @@
+//! Cuts a large CSV file into parts that start at records, by following its quotes from the start.
+
+use std::ops::Range;
+
+use base::Result;
+
+use super::CsvOptions;
+use crate::read::window::Origin;
+
+const PART_BYTES: u64 = 8 << 20;
+const BLOCK_BYTES: u64 = 256 << 10;
+
+/// Nothing, if the file must be read in one go.
+pub fn parts(origin: &Origin, rows_start: u64, options: &CsvOptions) -> Result<Option<Vec<Range<u64>>>> {
+    let input = &origin.input;
+    // With these, telling an opening quote from a plain one takes the whole parser.
+    let is_simple = options.escape().is_none()
+        && options.comment.0.is_none()
+        && !options.trims_start
+        && options.delimiter().len() == 1;
+    let Some(mark) = input.plain_start(&origin.options)?.filter(|_| is_simple && input.size > PART_BYTES) else {
+        return Ok(None);
+    };
+    let (delimiter, quote) = (options.delimiter().as_bytes()[0], options.quote.0);
+    let mut starts = vec![mark + rows_start];
+    let (mut is_quoted, mut last_byte, mut closed_at) = (false, b'\n', None);
+    for block_start in (starts[0]..input.size).step_by(BLOCK_BYTES as usize) {
+        let block = input.bytes(block_start..input.size.min(block_start + BLOCK_BYTES))?;
+        let mut wants_cut = block_start - starts[starts.len() - 1] >= PART_BYTES;
+        let mut from = 0;
+        for at in quote.into_iter().flat_map(|quote| memchr::memchr_iter(quote, &block)).chain([block.len()]) {
+            if wants_cut
+                && !is_quoted
+                && let Some(line_end) = memchr::memchr(b'\n', &block[from..at])
+            {
+                starts.push(block_start + (from + line_end + 1) as u64);
+                wants_cut = false;
+            }
+            if at < block.len() {
+                let (before, offset) =
+                    (at.checked_sub(1).map_or(last_byte, |before| block[before]), block_start + at as u64);
+                let opens =
+                    !is_quoted && ([delimiter, b'\n', b'\r'].contains(&before) || closed_at == offset.checked_sub(1));
+                closed_at = is_quoted.then_some(offset);
+                (is_quoted, from) = (opens, at);
+            }
+        }
+        last_byte = block[block.len() - 1];
+    }
+    starts.push(input.size);
+    Ok(Some(starts.windows(2).map(|bounds| bounds[0]..bounds[1]).collect()))
+}

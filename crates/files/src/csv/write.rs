@@ -1,0 +1,125 @@
+//! Writes CSV that reads back as it was.
+
+use base::options::{Declared, Options};
+use base::{Result, error, names};
+use data::format::{self, Notation, Style};
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
+
+use super::{CsvOptions, header};
+use crate::options::TypeOptions;
+use crate::read::window::Origin;
+use crate::write::TextFormat;
+
+pub struct Lines {
+    options: CsvOptions,
+    notation: Notation,
+    names: Vec<String>,
+    /// The bytes that make a field need quotes.
+    is_special: [bool; 256],
+}
+
+impl Lines {
+    pub fn new(schema: &SchemaRef, options: &Options) -> Result<Self> {
+        let notation = Notation { style: Style::File, spellings: TypeOptions::read(options)?.spellings() };
+        let options = CsvOptions::read(options)?;
+        let names: Vec<_> = schema.fields().iter().map(|field| field.name().clone()).collect();
+        // A lone column with another usual delimiter in it would be refused as a file of several.
+        let others: &[u8] = if names.len() == 1 && options.delimiter.is_none() { b";\t|" } else { b"" };
+        let mut is_special = [false; 256];
+        for byte in [b'\r', b'\n', options.delimiter().as_bytes()[0]]
+            .iter()
+            .chain(&options.quote.0)
+            .chain(&options.comment.0)
+            .chain(others)
+        {
+            is_special[usize::from(*byte)] = true;
+        }
+        Ok(Self { options, notation, names, is_special })
+    }
+
+    /// Puts quotes round what was written from `start` on, if it needs them.
+    #[inline]
+    fn protect(&self, start: usize, out: &mut Vec<u8>) -> Result<()> {
+        let (field, options) = (&out[start..], &self.options);
+        let has_special = field.iter().fold(false, |found, byte| found | self.is_special[usize::from(*byte)]);
+        let would_be_trimmed = (options.trims_start || options.trims_end) && field.trim_ascii().len() < field.len();
+        if !(has_special
+            || would_be_trimmed
+            || options.quote_all
+            || field.is_empty()
+            || field == options.null_value.as_bytes())
+        {
+            return Ok(());
+        }
+        let field = out.split_off(start);
+        let Some(quote) = options.quote.0 else {
+            return Err(error!("{} cannot be written without quotes", names::shown(&String::from_utf8_lossy(&field)))
+                .hint("leave out the option `quote`"));
+        };
+        let escape = options.escape().unwrap_or(quote);
+        out.push(quote);
+        for byte in field {
+            out.extend((byte == quote || byte == escape).then_some(escape).into_iter().chain([byte]));
+        }
+        out.push(quote);
+        Ok(())
+    }
+
+    #[inline]
+    fn line<T>(
+        &self,
+        fields: &[T],
+        write: impl Fn(&T, &mut Vec<u8>) -> bool,
+        delimiter: &[u8],
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
+        for (at, field) in fields.iter().enumerate() {
+            match delimiter {
+                _ if at == 0 => {}
+                [byte] => out.push(*byte),
+                _ => out.extend_from_slice(delimiter),
+            }
+            let start = out.len();
+            if write(field, out) {
+                self.protect(start, out)?
+            } else {
+                out.extend_from_slice(self.options.null_value.as_bytes())
+            }
+        }
+        out.push(b'\n');
+        Ok(())
+    }
+}
+
+impl TextFormat for Lines {
+    fn start(&self, out: &mut Vec<u8>) -> Result<()> {
+        let write = |name: &String, out: &mut Vec<u8>| {
+            out.extend_from_slice(name.as_bytes());
+            true
+        };
+        if self.options.header {
+            self.line(&self.names, write, self.options.delimiter().as_bytes(), out)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn rows(&self, batch: &RecordBatch, out: &mut Vec<u8>) -> Result<()> {
+        let writers =
+            batch.columns().iter().map(|column| format::writer(column, &self.notation)).collect::<Result<Vec<_>>>()?;
+        let delimiter = self.options.delimiter().as_bytes();
+        (0..batch.num_rows())
+            .try_for_each(|row| self.line(&writers, |writer, out| writer.write(row, out), delimiter, out))
+    }
+
+    fn check_append(&self, existing: &Origin) -> Result<()> {
+        let theirs = header::read(existing, &self.options)?.names;
+        let is_same = |(theirs, ours): (&String, &String)| !self.options.header || names::same(theirs, ours);
+        if theirs.len() == self.names.len() && theirs.iter().zip(&self.names).all(is_same) {
+            return Ok(());
+        }
+        Err(error!("its columns are {}, and the table's are {}", theirs.join(", "), self.names.join(", "))
+            .hint("select the same columns in the same order"))
+    }
+}

@@ -1,0 +1,168 @@
+//! JSON files as a table.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use base::options::Declared;
+use base::{Error, Result, error};
+use data::tree::{Node, Shape, conform, read_json};
+use data::{Activity, Caster, Spool, tasks};
+use datafusion::arrow::array::ArrayRef;
+use datafusion::arrow::datatypes::{DataType, Fields};
+use datafusion::logical_expr::LogicalPlan;
+use futures::TryStreamExt;
+
+use super::pieces::{Piece, Pieces};
+use crate::Load;
+use crate::options::{BadRecordOptions, TextOptions, TypeOptions};
+use crate::read::flaws::{Flaw, Tolerance};
+use crate::read::nested::{self, Layout};
+use crate::read::partitions::Partitions;
+use crate::read::window::Origin;
+
+/// One pass over all the files.
+struct Pass {
+    origins: Vec<Origin>,
+    declared: Option<DataType>,
+    /// What an earlier pass has found.
+    known: Shape,
+    caster: Caster,
+    tolerance: Tolerance,
+    spool: Arc<Spool>,
+}
+
+pub async fn load(load: &Load<'_>) -> Result<LogicalPlan> {
+    let (text, typing, context) =
+        (TextOptions::read(load.options)?, TypeOptions::read(load.options)?, load.runner.context());
+    let zone = load.runner.clock().timezone();
+    let declared = typing.fields(zone)?;
+    let own = declared.as_ref().map(|declared| Partitions::without(declared, &load.inputs));
+    let mut known = Shape::default();
+    loop {
+        let pass = Arc::new(Pass {
+            origins: load.inputs.iter().map(|input| Origin { input: input.clone(), options: text.clone() }).collect(),
+            declared: own.clone().map(DataType::Struct),
+            known,
+            caster: typing.caster(zone),
+            tolerance: Tolerance::new(BadRecordOptions::read(load.options)?),
+            spool: Spool::new(&context),
+        });
+        let (activity, reader) = (Activity::of(&context), pass.clone());
+        activity.counts().bytes_to_read += load.inputs.iter().map(|input| input.size).sum::<u64>();
+        let read = move |(file, piece): (usize, Piece)| {
+            activity.counts().bytes_read += piece.bytes.len() as u64;
+            reader.read(file, &piece)
+        };
+        let pieces = futures::stream::iter(pass.clone().pieces());
+        let mut results =
+            std::pin::pin!(tasks::map_in_order(pieces, context.session_config().target_partitions(), read));
+        let (mut shape, mut pieces) = (Shape::default(), Vec::new());
+        let mut flawed: Vec<_> = pass.origins.iter().map(|origin| (origin.clone(), Vec::new())).collect();
+        while let Some((own, piece, flaws)) = results.try_next().await? {
+            shape = shape.and(own).map_err(|error| error.within(&load.inputs[piece.file].name))?;
+            flawed[piece.file].1.extend(flaws);
+            pieces.push(piece);
+        }
+        // Where objects or arrays are mixed with other values, all are read again as their text.
+        if shape.has_mixed() {
+            known = shape;
+            continue;
+        }
+        pass.tolerance.set_aside(flawed, load)?;
+        let fields =
+            own.unwrap_or(if let DataType::Struct(fields) = shape.json_type(zone) { fields } else { Fields::empty() });
+        return nested::table(
+            pieces,
+            Layout { fields, declared, caster: typing.caster(zone), value_tag: None },
+            pass.spool.clone(),
+            load,
+        )
+        .await;
+    }
+}
+
+impl Pass {
+    fn pieces(self: Arc<Self>) -> impl Iterator<Item = Result<(usize, Piece)>> {
+        (0..self.origins.len()).flat_map(move |file| {
+            let mut pieces = Pieces::new(&self.origins[file]);
+            std::iter::from_fn(move || {
+                pieces.as_mut().map_err(|error| error.clone()).and_then(Pieces::next).transpose()
+            })
+            .map(move |piece| Ok((file, piece?)))
+        })
+    }
+
+    fn read(&self, file: usize, piece: &Piece) -> Result<(Shape, nested::Piece, Vec<Flaw>)> {
+        let origin = &self.origins[file];
+        let text = origin.checked(&piece.bytes, piece.start, true)?;
+        let mut flaws = Vec::new();
+        let (shape, records) = match self.records(text, std::slice::from_ref(&(0..text.len())), piece.is_in_array) {
+            Ok(read) => read,
+            Err(_) => {
+                let good = self.sift(text, piece, &mut flaws);
+                flaws = self.tolerance.admit(flaws, origin)?;
+                self.records(text, &good, piece.is_in_array)
+                    .map_err(|(at, error)| origin.fail(piece.start + at as u64, error))?
+            }
+        };
+        Ok((shape, nested::Piece::store(file, &records, &self.spool)?, flaws))
+    }
+
+    /// Reads all records in the ranges of the text, or none.
+    fn records(
+        &self,
+        text: &str,
+        ranges: &[Range<usize>],
+        is_in_array: bool,
+    ) -> Result<(Shape, ArrayRef), (usize, Error)> {
+        let mut node = self.declared.as_ref().map_or_else(|| Node::for_shape(&self.known), Node::for_type);
+        let mut rows = 0;
+        for range in ranges {
+            let mut at = range.start;
+            while let Some(start) = next_record(&text[..range.end], at, is_in_array) {
+                if !text[start..].starts_with('{') {
+                    return Err((start, error!("expected a JSON object, which starts with `{{`")));
+                }
+                at = start + read_json(&text[start..], &mut node, rows).map_err(|(at, error)| (start + at, error))?;
+                rows += 1;
+            }
+        }
+        let finish = || match (node.finish(rows)?, &self.declared) {
+            ((shape, _), Some(_)) if shape.has_mixed() => {
+                Err(error!("a value is not of the kind that `schema` gives it: an array, an object, or neither"))
+            }
+            ((_, records), Some(declared)) => Ok((Shape::default(), conform(&records, declared, &self.caster, None)?)),
+            (read, None) => Ok(read),
+        };
+        finish().map_err(|error| (ranges.first().map_or(0, |range| range.start), error))
+    }
+
+    /// Tries the records one by one, and gives the good ones. After one that is not JSON, it goes on at the next line.
+    fn sift(&self, text: &str, piece: &Piece, flaws: &mut Vec<Flaw>) -> Vec<Range<usize>> {
+        let (mut good, mut at) = (Vec::new(), 0);
+        while let Some(start) =
+            next_record(text, at, piece.is_in_array).filter(|_| flaws.is_empty() || !self.tolerance.is_strict())
+        {
+            let line_end = text[start..].find(['\n', '\r']).map_or(text.len(), |length| start + length);
+            let length = read_json(&text[start..], &mut Node::for_shape(&Shape::Mixed), 0);
+            at = length.as_ref().map_or(line_end, |length| start + length);
+            match self.records(text, std::slice::from_ref(&(start..at)), false) {
+                Ok(_) => good.push(start..at),
+                Err((found, error)) => {
+                    // A line that is cut short is noticed on the next one, and a document's fault anywhere in it.
+                    let is_document = text[start..line_end].trim_end().len() == 1;
+                    let offset =
+                        piece.start + if is_document && self.tolerance.is_strict() { found } else { start } as u64;
+                    flaws.push(Flaw { offset, record: text[start..at].to_owned(), error });
+                }
+            }
+        }
+        good
+    }
+}
+
+#[inline]
+fn next_record(text: &str, from: usize, is_in_array: bool) -> Option<usize> {
+    let is_between = |byte: &u8| byte.is_ascii_whitespace() || (is_in_array && b"[],".contains(byte));
+    text.as_bytes()[from..].iter().position(|byte| !is_between(byte)).map(|skipped| from + skipped)
+}

@@ -1,0 +1,115 @@
+//! Options that several formats share.
+
+use base::options::Value;
+use base::time::{Pattern, Tz};
+use base::{At, Error, Result, Text, choice, options};
+use data::{Caster, Spellings, Strictness};
+use datafusion::arrow::datatypes::Fields;
+
+options! {
+    pub struct TextOptions {
+        /// The text's encoding, such as `gbk` or `latin1`. A byte-order mark overrides it.
+        "encoding|charset" encoding: Option<Encoding>,
+        /// Default: by the file's name, which may end in `.gz` or `.zst`.
+        "compression|codec" compression: Option<Compression>,
+    }
+}
+
+options! {
+    pub struct TypeOptions {
+        /// The columns and their types, such as `"id int, tags array<string>"`. Other columns are left out, and a
+        /// value that its type cannot hold exactly is an error.
+        "schema" schema: Option<Schema>,
+        /// How dates are spelt, as a Java pattern such as `dd/MM/yyyy`. Default: year first.
+        "dateFormat" date_format: Option<Pattern>,
+        /// How timestamps are spelt, as a Java pattern. Default: ISO 8601, with a `T` or a space.
+        "timestampFormat" timestamp_format: Option<Pattern>,
+    }
+}
+
+options! {
+    pub struct BadRecordOptions {
+        /// A folder for the rows that cannot be read, which are kept there as JSON Lines with their file, line and
+        /// reason. Without it, such a row is an error.
+        "badRecordsPath" path: Option<String>,
+        /// More bad rows than this are an error even so.
+        "maxBadRecords" most: usize = "10000",
+        /// Accepted for Spark's sake. Tailrace finds records over several lines without being told.
+        "multiLine" multi_line: bool = "false",
+    }
+}
+
+options! {
+    pub struct FolderOptions {
+        /// What an overwrite of a partitioned folder replaces: `dynamic`, only the partitions in the data, or
+        /// `static`, all of them. Required then.
+        "partitionOverwriteMode" partitions: Option<PartitionOverwrite>,
+    }
+}
+
+choice! {
+    pub enum PartitionOverwrite {
+        Dynamic = "dynamic",
+        Static = "static",
+    }
+}
+
+choice! {
+    pub enum Compression {
+        None = "none",
+        Gzip = "gzip",
+        Zstd = "zstd",
+    }
+}
+
+impl Compression {
+    pub fn suffix(self) -> &'static str {
+        match self {
+            Self::None => "",
+            Self::Gzip => ".gz",
+            Self::Zstd => ".zst",
+        }
+    }
+
+    pub fn of_name(name: &str) -> Self {
+        [Self::Gzip, Self::Zstd]
+            .into_iter()
+            .find(|kind| name.to_ascii_lowercase().ends_with(kind.suffix()))
+            .unwrap_or(Self::None)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Encoding(pub &'static encoding_rs::Encoding);
+
+impl Value for Encoding {
+    fn parse(text: &Text) -> Result<Self> {
+        let known = encoding_rs::Encoding::for_label_no_replacement(text.as_bytes());
+        known.map(Self).ok_or_else(|| {
+            Error::unknown("encoding", text, ["utf-8", "utf-16", "gbk", "gb18030", "big5", "shift_jis", "latin1"])
+        })
+    }
+}
+
+#[derive(Clone)]
+pub struct Schema(Text);
+
+impl Value for Schema {
+    fn parse(text: &Text) -> Result<Self> {
+        data::parse_schema(text, Tz::UTC).map(|_| Self(text.clone()))
+    }
+}
+
+impl TypeOptions {
+    pub fn fields(&self, zone: Tz) -> Result<Option<Fields>> {
+        self.schema.as_ref().map(|Schema(text)| data::parse_schema(text, zone).at(text.span())).transpose()
+    }
+
+    pub fn spellings(&self) -> Spellings {
+        Spellings { date: self.date_format.clone(), timestamp: self.timestamp_format.clone() }
+    }
+
+    pub fn caster(&self, zone: Tz) -> Caster {
+        Caster { zone, strictness: Strictness::Exact, spellings: self.spellings() }
+    }
+}

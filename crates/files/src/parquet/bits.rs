@@ -1,0 +1,96 @@
+//! Parquet's encodings of integers.
+
+const GROUP: usize = 8;
+const BLOCK: usize = 128;
+const MINIBLOCK: usize = 32;
+
+pub fn width_of(most: u64) -> u32 {
+    u64::BITS - most.leading_zeros()
+}
+
+fn varint(mut value: u64, out: &mut Vec<u8>) {
+    while value >= 0x80 {
+        out.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    out.push(value as u8);
+}
+
+fn zigzag(value: i64, out: &mut Vec<u8>) {
+    varint(((value << 1) ^ (value >> 63)) as u64, out);
+}
+
+/// Writes each value in `width` bits, lowest first, and zeros up to a whole group.
+#[inline]
+pub fn pack<T: Copy + Into<u64>>(values: &[T], width: u32, out: &mut Vec<u8>) {
+    let (start, length) = (out.len(), values.len().div_ceil(GROUP) * width as usize);
+    out.resize(start + length + 16, 0);
+    let bytes = &mut out[start..];
+    let (mut at, mut word, mut used) = (0, 0u64, 0);
+    // The word is stored after every value, since a branch on whether it is full would cost more.
+    let mut put = |value: u64, width: u32| {
+        word |= value << used;
+        used += width;
+        bytes[at..at + 8].copy_from_slice(&word.to_le_bytes());
+        (at, word, used) = (at + used as usize / 8, word >> (used & !7), used & 7);
+    };
+    match width {
+        ..=56 => values.iter().for_each(|value| put((*value).into(), width)),
+        _ => values.iter().map(|value| (*value).into()).for_each(|value: u64| {
+            put(value & u64::from(u32::MAX), 32);
+            put(value >> 32, width - 32);
+        }),
+    }
+    out.truncate(start + length);
+}
+
+/// Runs of one value, and packed groups between them.
+pub fn hybrid<T: Copy + Eq + Into<u64>>(values: &[T], width: u32, out: &mut Vec<u8>) {
+    let packed = |values: &[T], out: &mut Vec<u8>| {
+        if !values.is_empty() {
+            varint((values.len().div_ceil(GROUP) as u64) << 1 | 1, out);
+            pack(values, width, out);
+        }
+    };
+    let all_are = |values: &[T], wanted: T| values.iter().fold(true, |all, value| all & (*value == wanted));
+    // A shorter run would save less than its header takes.
+    let least_run = if width <= 2 { 4 * GROUP } else { GROUP };
+    let (mut written, mut at) = (0, 0);
+    while let Some(ahead) = values.get(at..at + least_run) {
+        let value = ahead[0];
+        if ahead[least_run - 1] != value || !all_are(ahead, value) {
+            at += GROUP;
+            continue;
+        }
+        packed(&values[written..at], out);
+        let whole = values[at..].chunks_exact(64).take_while(|chunk| all_are(chunk, value)).count() * 64;
+        let length = whole + values[at + whole..].iter().take_while(|next| **next == value).count();
+        varint((length as u64) << 1, out);
+        out.extend_from_slice(&value.into().to_le_bytes()[..width.div_ceil(8) as usize]);
+        at += length;
+        written = at;
+    }
+    packed(&values[written..], out);
+}
+
+/// Each value as its difference from the one before, wrapping round at `bits`.
+pub fn delta<T: Copy + Into<i64>>(values: &[T], bits: u32, out: &mut Vec<u8>) {
+    [BLOCK, BLOCK / MINIBLOCK, values.len()].into_iter().for_each(|count| varint(count as u64, out));
+    zigzag(values.first().map_or(0, |first| (*first).into()), out);
+    let unused = 64 - bits;
+    for (earlier, later) in values.chunks(BLOCK).zip(values.get(1..).unwrap_or_default().chunks(BLOCK)) {
+        let mut steps = [0i64; BLOCK];
+        for ((step, a), b) in steps.iter_mut().zip(earlier).zip(later) {
+            *step = (*b).into().wrapping_sub((*a).into()) << unused >> unused;
+        }
+        let least = steps[..later.len()].iter().copied().min().unwrap_or(0);
+        let mut above = steps.map(|step| step.wrapping_sub(least) as u64);
+        above[later.len()..].fill(0);
+        zigzag(least, out);
+        let widths: [u8; BLOCK / MINIBLOCK] = std::array::from_fn(|at| {
+            width_of(above[at * MINIBLOCK..][..MINIBLOCK].iter().fold(0, |all, step| all | step)) as u8
+        });
+        out.extend_from_slice(&widths);
+        above.chunks(MINIBLOCK).zip(widths).for_each(|(steps, width)| pack(steps, width.into(), out));
+    }
+}

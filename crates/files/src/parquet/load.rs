@@ -1,0 +1,145 @@
+//! Parquet files as a table, on DataFusion's reader.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use base::{Result, error};
+use bytes::Bytes;
+use data::plan::{self, POSITION, column};
+use data::{Activity, tasks, types};
+use datafusion::arrow::datatypes::{DataType, Field, Fields, Schema, TimeUnit};
+use datafusion::common::config::TableParquetOptions;
+use datafusion::common::stats::Precision;
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::ParquetSource;
+use datafusion::datasource::physical_plan::parquet::{Int96Coercer, ParquetFileReaderFactory};
+use datafusion::datasource::table_schema::TableSchema;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::parquet::arrow::arrow_reader::ArrowReaderOptions;
+use datafusion::parquet::arrow::async_reader::AsyncFileReader;
+use datafusion::parquet::arrow::{RowNumber, parquet_to_arrow_schema};
+use datafusion::parquet::errors::{ParquetError, Result as ParquetResult};
+use datafusion::parquet::file::metadata::{FooterTail, ParquetMetaData, ParquetMetaDataReader};
+use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use futures::future::BoxFuture;
+use futures::{FutureExt, TryStreamExt};
+
+use super::schema;
+use crate::Load;
+use crate::read::Input;
+use crate::read::partitions::Partitions;
+use crate::read::scan::{FILE_SHIFT, FileTable, Part, part_of, partitioned_file};
+
+const FIRST_POSITION: &str = "#first";
+const ROW_NUMBER: &str = "#row";
+const FOOTER_BYTES: u64 = 8;
+/// Small row groups are read several to a part.
+const PART_BYTES: u64 = 4 << 20;
+
+pub fn metadata(input: &Input) -> Result<ParquetMetaData> {
+    let read = || {
+        let end = input.size.checked_sub(FOOTER_BYTES)?;
+        let length = FooterTail::try_from(&input.bytes(end..input.size).ok()?[..]).ok()?.metadata_length();
+        ParquetMetaDataReader::decode_metadata(&input.bytes(end.checked_sub(length as u64)?..end).ok()?).ok()
+    };
+    read().ok_or_else(|| error!("{} is not a Parquet file, or is cut short", input.name))
+}
+
+pub async fn load(load: &Load<'_>) -> Result<LogicalPlan> {
+    let (zone, threads) = (load.runner.clock().timezone(), load.runner.context().session_config().target_partitions());
+    let inputs = futures::stream::iter(load.inputs.clone().into_iter().map(Ok));
+    let footers: Vec<_> =
+        tasks::map_in_order(inputs, threads, |input: Arc<Input>| metadata(&input).map(Arc::new)).try_collect().await?;
+    let mut fields = Fields::empty();
+    for (input, footer) in load.inputs.iter().zip(&footers) {
+        let file = footer.file_metadata();
+        let own = parquet_to_arrow_schema(file.schema_descr(), file.key_value_metadata())
+            .map_err(|error| input.unreadable(error))?;
+        let own = Int96Coercer::new(file.schema_descr(), &own, &TimeUnit::Microsecond)
+            .with_timezone(Some(zone.name().into()))
+            .coerce()
+            .unwrap_or(own);
+        let own: Fields = own.fields().iter().map(|field| schema::usual(field, zone)).collect();
+        fields = schema::merge(&fields, &own).map_err(|error| error.within(&input.name))?;
+    }
+    let partitions = Partitions::of(&load.inputs, &fields, None, zone)?;
+    let visible: Vec<_> = fields.iter().chain(&partitions.fields).map(|field| column(field.name())).collect();
+    let schema = TableSchema::builder(Arc::new(Schema::new(fields)))
+        .with_table_partition_cols(
+            [partitions.fields.clone(), vec![types::field(FIRST_POSITION, DataType::Int64)]].concat(),
+        )
+        .with_virtual_columns(vec![Field::new(ROW_NUMBER, DataType::Int64, false).with_extension_type(RowNumber)])
+        .build();
+    let mut parts = Vec::new();
+    for (file, (input, footer)) in load.inputs.iter().zip(&footers).enumerate() {
+        for bytes in ranges(footer, input.size) {
+            let mut part = partitioned_file(Part { file, input: input.clone(), bytes: Some(bytes) }, &partitions)?;
+            part.partition_values.push(((file as i64) << FILE_SHIFT).into());
+            parts.push(part);
+        }
+    }
+    let mut options = TableParquetOptions::default();
+    (options.global.coerce_int96, options.global.coerce_int96_tz) = (Some("us".into()), Some(zone.name().into()));
+    let rows = Precision::Inexact(footers.iter().map(|footer| footer.file_metadata().num_rows() as usize).sum());
+    let (table_schema, footers): (_, Arc<[_]>) = (schema.table_schema().clone(), footers.into());
+    let source = move |activity| {
+        let source = ParquetSource::new(schema.clone()).with_table_parquet_options(options.clone());
+        Arc::new(source.with_parquet_file_reader_factory(Arc::new(Readers { footers: footers.clone(), activity }))) as _
+    };
+    let scan = plan::scan_all(Arc::new(FileTable { schema: table_schema, parts, rows, source: Box::new(source) }))?;
+    let position =
+        if load.inputs.len() == 1 { column(ROW_NUMBER) } else { column(FIRST_POSITION) + column(ROW_NUMBER) };
+    plan::hide_position(plan::project(scan, visible.into_iter().chain([position.alias(POSITION)]))?)
+}
+
+/// Ranges that cover the file. The reader takes each row group with the range in which it starts.
+fn ranges(footer: &ParquetMetaData, size: u64) -> Vec<Range<u64>> {
+    let mut starts = vec![0];
+    for first_column in footer.row_groups().iter().filter_map(|group| group.columns().first()) {
+        let start = first_column.dictionary_page_offset().unwrap_or(first_column.data_page_offset()) as u64;
+        if start < size && start >= starts[starts.len() - 1] + PART_BYTES {
+            starts.push(start);
+        }
+    }
+    starts.push(size);
+    starts.windows(2).map(|bounds| bounds[0]..bounds[1]).collect()
+}
+
+/// Reads the files as they were at the load, on the thread that decodes them.
+#[derive(Debug)]
+struct Readers {
+    footers: Arc<[Arc<ParquetMetaData>]>,
+    activity: Arc<Activity>,
+}
+
+struct Reader {
+    input: Arc<Input>,
+    footer: Arc<ParquetMetaData>,
+}
+
+impl ParquetFileReaderFactory for Readers {
+    fn create_reader(
+        &self,
+        _: usize,
+        file: PartitionedFile,
+        _: Option<usize>,
+        _: &ExecutionPlanMetricsSet,
+    ) -> datafusion::error::Result<Box<dyn AsyncFileReader + Send>> {
+        let part = part_of(&file)?;
+        self.activity.counts().bytes_read += part.size();
+        Ok(Box::new(Reader { input: part.input.clone(), footer: self.footers[part.file].clone() }))
+    }
+}
+
+impl AsyncFileReader for Reader {
+    fn get_bytes(&mut self, range: Range<u64>) -> BoxFuture<'_, ParquetResult<Bytes>> {
+        std::future::ready(self.input.bytes(range).map_err(|error| ParquetError::External(error.into()))).boxed()
+    }
+
+    fn get_metadata<'a>(
+        &'a mut self,
+        _: Option<&'a ArrowReaderOptions>,
+    ) -> BoxFuture<'a, ParquetResult<Arc<ParquetMetaData>>> {
+        std::future::ready(Ok(self.footer.clone())).boxed()
+    }
+}

@@ -1,0 +1,72 @@
+//! Parquet.
+
+mod bits;
+mod chunk;
+mod dictionary;
+mod levels;
+mod load;
+mod schema;
+mod write;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use base::options::{Declared, OptionSpec, Options};
+use base::{Result, choice, options};
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::logical_expr::LogicalPlan;
+
+use crate::write::Encoder;
+use crate::{Format, Load};
+
+options! {
+    pub struct ParquetOptions {
+        /// How written pages are compressed.
+        "compression" compression: Codec = "snappy",
+        /// Accepted for Spark's sake. The columns of all files are always merged, by name.
+        "mergeSchema" merge_schema: bool = "true",
+    }
+}
+
+choice! {
+    pub enum Codec {
+        Snappy = "snappy",
+        Zstd = "zstd",
+        Gzip = "gzip",
+        None = "none",
+        Uncompressed = "uncompressed",
+    }
+}
+
+pub struct Parquet;
+
+#[async_trait]
+impl Format for Parquet {
+    fn name(&self) -> &'static str {
+        "parquet"
+    }
+
+    fn summary(&self) -> &'static str {
+        "Typed columns. Only the columns and row groups that a query needs are read."
+    }
+
+    fn extensions(&self) -> &'static [&'static str] {
+        &["parquet"]
+    }
+
+    fn options(&self) -> Vec<&'static [OptionSpec]> {
+        vec![ParquetOptions::SPECS]
+    }
+
+    fn check(&self, options: &Options) -> Result<()> {
+        ParquetOptions::read(options).map(drop)
+    }
+
+    async fn load(&self, load: Load<'_>) -> Result<LogicalPlan> {
+        load::load(&load).await
+    }
+
+    fn encoder(&self, schema: &SchemaRef, options: &Options) -> Result<Arc<dyn Encoder>> {
+        write::RowGroups::of(schema, ParquetOptions::read(options)?.compression)
+    }
+}

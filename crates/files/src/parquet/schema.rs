@@ -1,0 +1,87 @@
+//! The table's types, from those of its files.
+
+use std::sync::Arc;
+
+use base::time::Tz;
+use base::{Result, error, names};
+use data::types;
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields};
+
+/// The Spark type that holds a file's type, whichever program wrote it.
+pub fn usual(field: &FieldRef, zone: Tz) -> FieldRef {
+    use DataType::*;
+    let data_type = match field.data_type() {
+        Dictionary(_, value) => return usual(&types::field(field.name(), (**value).clone()), zone),
+        UInt8 => Int16,
+        UInt16 => Int32,
+        UInt32 => Int64,
+        UInt64 => Decimal128(20, 0),
+        Float16 => Float32,
+        Date64 => Date32,
+        Decimal32(precision, scale) | Decimal64(precision, scale) | Decimal256(precision @ ..=38, scale) => {
+            Decimal128(*precision, *scale)
+        }
+        Timestamp(unit, Some(_)) => Timestamp(*unit, Some(zone.name().into())),
+        List(element) | LargeList(element) | FixedSizeList(element, _) => {
+            types::list_of(usual(element, zone).data_type().clone())
+        }
+        Struct(fields) => Struct(fields.iter().map(|field| usual(field, zone)).collect()),
+        Map(entry, sorted) => {
+            let Struct(parts) = entry.data_type() else { return field.clone() };
+            let parts = parts.iter().map(|part| Field::clone(&usual(part, zone)).with_nullable(part.is_nullable()));
+            Map(Arc::new(Field::new(entry.name(), Struct(parts.collect()), false)), *sorted)
+        }
+        text if types::is_text(text) => types::TEXT,
+        binary if types::is_binary(binary) => Binary,
+        other => other.clone(),
+    };
+    types::field(field.name(), data_type)
+}
+
+/// All fields of both, each in a type that holds both sides' values unchanged.
+pub fn merge(known: &Fields, more: &Fields) -> Result<Fields> {
+    let mut merged = known.to_vec();
+    for field in more {
+        match types::position(known, field.name()) {
+            None => merged.push(field.clone()),
+            Some(at)
+                if known[at].name() != field.name()
+                    && more.iter().filter(|own| names::same(own.name(), field.name())).count() == 1 =>
+            {
+                return Err(error!("the column `{}` is spelt `{}` in an earlier file", field.name(), known[at].name())
+                    .hint("load the two apart, and join them with `union all`"));
+            }
+            Some(at) => merged[at] = types::field(field.name(), wider(&known[at], field)?),
+        }
+    }
+    Ok(merged.into())
+}
+
+fn wider(known: &Field, other: &Field) -> Result<DataType> {
+    use DataType::*;
+    let (a, b) = (known.data_type(), other.data_type());
+    Ok(match (a, b) {
+        (Null, only) | (only, Null) => only.clone(),
+        _ if a == b => a.clone(),
+        _ if (a.is_integer() && b.is_integer()) || (a.is_floating() && b.is_floating()) => {
+            std::cmp::max_by_key(a, b, |own| own.primitive_width()).clone()
+        }
+        (Decimal128(p1, s1), Decimal128(p2, s2))
+            if let precision @ ..=38 = (*p1 as i8 - s1).max(*p2 as i8 - s2) + s1.max(s2) =>
+        {
+            Decimal128(precision as u8, *s1.max(s2))
+        }
+        (Timestamp(a, zone), Timestamp(b, other_zone)) if zone == other_zone => Timestamp(*a.max(b), zone.clone()),
+        (List(a), List(b)) => types::list_of(wider(a, b)?),
+        (Struct(a), Struct(b)) => Struct(merge(a, b)?),
+        _ => {
+            return Err(error!(
+                "the column `{}` is {}, and {} in an earlier file",
+                other.name(),
+                types::name(b),
+                types::name(a)
+            )
+            .hint("load the two apart, cast one, and join them with `union all`"));
+        }
+    })
+}

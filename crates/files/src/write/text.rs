@@ -1,0 +1,131 @@
+//! What the text formats share when they are written: encoding, compression and appending.
+
+use std::io::{Read, Write};
+use std::sync::Arc;
+
+use base::options::{Declared, Options};
+use base::{Result, error};
+use datafusion::arrow::array::RecordBatch;
+use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
+
+use super::{Encoded, Encoder, FileWriter, Output};
+use crate::options::{Compression, TextOptions};
+use crate::read::Input;
+use crate::read::window::Origin;
+
+/// Writes UTF-8.
+pub trait TextFormat: Send + Sync + 'static {
+    fn start(&self, _out: &mut Vec<u8>) -> Result<()> {
+        Ok(())
+    }
+
+    fn rows(&self, batch: &RecordBatch, out: &mut Vec<u8>) -> Result<()>;
+
+    fn end(&self, _out: &mut Vec<u8>) {}
+
+    /// Whether rows can simply follow those of an existing file.
+    fn check_append(&self, _existing: &Origin) -> Result<()> {
+        Ok(())
+    }
+}
+
+pub struct TextEncoder {
+    format: Box<dyn TextFormat>,
+    options: TextOptions,
+}
+
+impl TextEncoder {
+    pub fn of(format: impl TextFormat, options: &Options) -> Result<Arc<dyn Encoder>> {
+        Ok(Arc::new(Self { format: Box::new(format), options: TextOptions::read(options)? }))
+    }
+
+    fn encoding(&self) -> &'static encoding_rs::Encoding {
+        self.options.encoding.map_or(UTF_8, |encoding| encoding.0)
+    }
+
+    /// Both kinds of compression allow pieces that were compressed apart to follow each other.
+    fn packed(&self, text: Vec<u8>) -> Result<Vec<u8>> {
+        let bytes = match self.encoding() {
+            encoding if encoding == UTF_8 => text,
+            encoding if encoding == UTF_16LE => {
+                str::from_utf8(&text)?.encode_utf16().flat_map(u16::to_le_bytes).collect()
+            }
+            encoding if encoding == UTF_16BE => {
+                str::from_utf8(&text)?.encode_utf16().flat_map(u16::to_be_bytes).collect()
+            }
+            encoding => match encoding.encode(str::from_utf8(&text)?) {
+                (bytes, _, false) => bytes.into_owned(),
+                _ => {
+                    let lacking = str::from_utf8(&text)?
+                        .chars()
+                        .find(|c| encoding.encode(c.encode_utf8(&mut [0; 4])).2)
+                        .unwrap_or_default();
+                    return Err(error!("the encoding {} has no `{lacking}`", encoding.name())
+                        .hint("leave out `encoding` to write UTF-8"));
+                }
+            },
+        };
+        Ok(match self.options.compression.unwrap_or(Compression::None) {
+            Compression::None => bytes,
+            Compression::Zstd => zstd::bulk::compress(&bytes, zstd::DEFAULT_COMPRESSION_LEVEL)?,
+            Compression::Gzip => {
+                let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::new(3));
+                packer.write_all(&bytes)?;
+                packer.finish()?
+            }
+        })
+    }
+}
+
+impl Encoder for TextEncoder {
+    fn group_rows(&self) -> usize {
+        16 << 10
+    }
+
+    fn create(self: Arc<Self>, mut out: Output, existing: Option<Arc<Input>>) -> Result<Box<dyn FileWriter>> {
+        let mut start = Vec::new();
+        match existing.filter(|input| input.size > 0) {
+            Some(input) => {
+                self.format.check_append(&Origin { input: input.clone(), options: self.options.clone() })?;
+                std::io::copy(&mut input.raw(0..input.size), &mut out)?;
+                let last = std::io::BufReader::new(input.text(&self.options)?).bytes().last().transpose()?;
+                start.extend((last != Some(b'\n')).then_some(b'\n'));
+            }
+            None => {
+                start.extend_from_slice(if [UTF_16LE, UTF_16BE].contains(&self.encoding()) {
+                    "\u{feff}".as_bytes()
+                } else {
+                    b""
+                });
+                self.format.start(&mut start)?;
+            }
+        }
+        out.write_all(&self.packed(start)?)?;
+        Ok(Box::new(TextFile { encoder: self, out }))
+    }
+
+    fn encode(&self, batches: &[RecordBatch]) -> Result<Encoded> {
+        let mut text =
+            Vec::with_capacity(batches.iter().map(|batch| batch.num_rows() * batch.num_columns() * 16).sum());
+        batches.iter().try_for_each(|batch| self.format.rows(batch, &mut text))?;
+        Ok(Encoded { bytes: self.packed(text)?, ..Encoded::default() })
+    }
+}
+
+struct TextFile {
+    encoder: Arc<TextEncoder>,
+    out: Output,
+}
+
+impl FileWriter for TextFile {
+    fn append(&mut self, encoded: Encoded) -> Result<()> {
+        Ok(self.out.write_all(&encoded.bytes)?)
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<Output> {
+        let mut end = Vec::new();
+        self.encoder.format.end(&mut end);
+        self.out.write_all(&self.encoder.packed(end)?)?;
+        Ok(self.out)
+    }
+}

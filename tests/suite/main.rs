@@ -1,0 +1,6 @@
+//! All tests that need the engine, in one executable, since each would take long to link.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod cases;
+mod support;
