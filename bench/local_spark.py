@@ -1,0 +1,34 @@
+"""Spark on this machine's cores, listening on loopback alone."""
+
+import atexit
+
+from pyspark import SparkContext
+from pyspark.sql import SparkSession
+
+# Debian's libmariadb-java and libpostgresql-jdbc-java.
+DRIVERS = "/usr/share/java/mariadb-java-client.jar:/usr/share/java/postgresql.jar"
+
+
+def start() -> SparkSession:
+    spark = (
+        SparkSession.builder.master("local[*]")
+        .config("spark.driver.memory", "12g")
+        .config("spark.driver.host", "127.0.0.1")
+        .config("spark.driver.bindAddress", "127.0.0.1")
+        .config("spark.driver.extraClassPath", DRIVERS)
+        .config("spark.driver.extraJavaOptions", "-Duser.timezone=UTC")
+        .config("spark.ui.enabled", "false")
+        .config("spark.sql.shuffle.partitions", "8")
+        .config("spark.sql.session.timeZone", "UTC")
+        .getOrCreate()
+    )
+    jvm = SparkContext._gateway.proc
+
+    @atexit.register
+    def stop() -> None:
+        """Wait for the JVM, so that its peak memory counts as ours and it does not slow the next run."""
+        spark.stop()
+        jvm.stdin.close()
+        jvm.wait()
+
+    return spark
