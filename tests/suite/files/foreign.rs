@@ -1,0 +1,20 @@
+//! Parquet from another writer. `pyarrow_sample.py` makes the sample.
+
+use serde_json::json;
+
+use crate::support::Scratch;
+
+#[test]
+fn a_file_from_pyarrow_is_read_and_saved_exactly() {
+    let scratch = Scratch::new();
+    scratch.write("a.parquet", include_bytes!("pyarrow_sample.parquet"));
+    let expected = [
+        json!({"u32": u32::MAX, "u64": u64::MAX, "kind": "a", "large": "中", "int96": "9999-12-31T00:00:00+00:00",
+               "pair": [1, 2], "map": {"k": [1]}}),
+        json!({"u32": null, "u64": 0, "kind": null, "large": "", "int96": "0001-01-01T00:00:00+00:00",
+               "pair": [3, null], "map": {}}),
+    ];
+    let load = "load parquet.`a.parquet` as t;";
+    assert_eq!(scratch.run(load).rows(), expected);
+    assert_eq!(scratch.run(&format!("{load} save overwrite t as parquet.`a.parquet`; {load}")).rows(), expected);
+}
