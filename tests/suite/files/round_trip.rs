@@ -189,7 +189,8 @@ fn xml_keeps_attributes_text_and_repeated_children() {
             let item: Value =
                 (0..rng.usize(1..4)).map(|_| json!({"_k": text(rng), "_VALUE": text(rng) + "x"})).collect();
             let tag: Value = (0..rng.usize(1..4)).map(|_| text(rng)).collect();
-            json!({"_id": rng.bool().then(|| text(rng)), "item": item, "owner": rng.bool().then(|| json!({"tag": tag}))})
+            let owner = rng.bool().then(|| json!({"tag": tag}));
+            json!({"_id": rng.bool().then(|| text(rng)), "item": item, "owner": owner})
         };
         check("xml", &[], schema, &(0..200).map(|_| row()).collect::<Vec<_>>(), seed);
     }
