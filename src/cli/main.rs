@@ -5,7 +5,9 @@ mod output;
 mod progress;
 mod table;
 
+use std::fs::File;
 use std::io::Write;
+use std::path::Path;
 use std::process::ExitCode;
 
 use arguments::{Arguments, Command, Input, Run};
@@ -70,6 +72,13 @@ fn execute(command: &Command) -> Result<()> {
 async fn run(session: &mut Session, arguments: &Run) -> Result<()> {
     let script = arguments.input.script()?;
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let cannot_write = |path: &Path, error| error!("cannot write {}: {error}", path.display());
+    // Made first, so that a script which has done its work does not then fail for its report.
+    let report_file = arguments
+        .report
+        .as_deref()
+        .map(|path| File::create(path).map(|file| (path, file)).map_err(|error| cannot_write(path, error)));
+    let report_file = report_file.transpose()?;
     let progress = Progress::watch(session);
     let outcome = tokio::select! {
         biased;
@@ -78,12 +87,9 @@ async fn run(session: &mut Session, arguments: &Run) -> Result<()> {
         outcome = session.run_with(script, async |rows| output::print(rows, arguments.format, &progress).await) => outcome.map(drop),
     };
     progress.clear();
-    let Some(path) = &arguments.report else { return outcome };
+    let Some((path, mut file)) = report_file else { return outcome };
     let report = serde_json::json!({ "error": outcome.as_ref().err().map(|error| error.message()), "statements": session.report() });
-    outcome.and(
-        std::fs::write(path, format!("{report:#}\n"))
-            .map_err(|error| error!("cannot write {}: {error}", path.display())),
-    )
+    outcome.and(writeln!(file, "{report:#}").map_err(|error| cannot_write(path, error)))
 }
 
 async fn check(session: &mut Session, input: &Input) -> Result<()> {

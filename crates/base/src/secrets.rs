@@ -4,6 +4,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::names;
+use crate::options::Options;
+
 /// Stands for one hidden byte, so that positions in a script stay as they were.
 const BLOT: &str = "\0";
 const MASK: &str = "***";
@@ -11,7 +14,7 @@ const MASK: &str = "***";
 /// Passwords by their spelling, for scripts that fail before any value is known. The capture is what to hide.
 static SPELLINGS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     [
-        r#"(?is)(?:passw\w*|pwd|secret\w*)`?\s*=?\s*(?:'''(.*?)'''|"((?:[^"\\\n]|\\.)*)|'((?:[^'\\\n]|\\.)*))"#,
+        r#"(?is)(?:pas+w\w*|pwd|secret\w*)`?\s*=?\s*(?:'''(.*?)'''|"((?:[^"\\\n]|\\.)*)|'((?:[^'\\\n]|\\.)*))"#,
         r#"(?i)(?:passw\w*|pwd)`?\s*=\s*([^\s"'&;]+)"#,
         r#"://[^\s:/@"']*:([^\s"]*)@"#,
     ]
@@ -29,6 +32,12 @@ impl Secrets {
         if !secret.is_empty() && !self.0.iter().any(|known| known == secret) {
             self.0.push(secret.to_owned());
         }
+    }
+
+    /// Adds the values of options that are, or misspell, a password. It comes before any check of them.
+    pub fn add_from(&mut self, options: &Options) {
+        let is_secret = |key: &str| names::nearest(key, &["password", "passwd", "pwd", "secret"]).is_some();
+        options.iter().filter(|(key, _)| is_secret(key)).for_each(|(_, value)| self.add(value));
     }
 
     pub fn hide(&self, text: &str) -> String {

@@ -141,6 +141,7 @@ impl<'a> Parser<'a> {
             ("time", []) => DataType::Time64(TimeUnit::Microsecond),
             ("timestamp" | "timestamp_ntz", []) => TIMESTAMP,
             ("timestamp_ltz", []) => types::instant(self.zone),
+            ("interval", []) => DataType::Duration(TimeUnit::Microsecond),
             ("binary", []) => DataType::Binary,
             ("array" | "map" | "struct", []) => self.nested(&name, nesting + 1)?,
             _ => return Err(Error::unknown("type", &name, NAMES)),

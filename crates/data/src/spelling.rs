@@ -31,11 +31,13 @@ pub struct Numbers {
     fit_doubles: bool,
 }
 
-/// How a source writes its dates and times, where it does not follow ISO 8601.
+/// How a source writes its values. Without a pattern, dates and times follow ISO 8601.
 #[derive(Clone, Debug, Default)]
 pub struct Spellings {
     pub date: Option<Pattern>,
     pub timestamp: Option<Pattern>,
+    /// Binary values are in base64, and not the bytes of their text.
+    pub is_base64: bool,
 }
 
 impl Spellings {

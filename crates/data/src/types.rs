@@ -123,7 +123,7 @@ pub fn find<'a>(fields: &'a Fields, kind: &str, name: &Name) -> Result<(usize, &
 pub fn refuse_repeats<'a>(columns: impl IntoIterator<Item = &'a FieldRef>) -> Result<()> {
     match names::repeated(columns.into_iter().map(|field| field.name().as_str())) {
         Some(name) => {
-            Err(error!("the result would have two columns named `{name}`").hint("rename one of them with `as`"))
+            Err(error!("the result would have two columns named `{name}`").hint("give one of them another name"))
         }
         None => Ok(()),
     }

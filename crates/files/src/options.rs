@@ -18,7 +18,7 @@ options! {
 options! {
     pub struct TypeOptions {
         /// The columns and their types, such as `"id int, tags array<string>"`. Other columns are left out, and a
-        /// value that its type cannot hold exactly is an error.
+        /// value that its type cannot hold is an error; only `float` and `double` round.
         "schema" schema: Option<Schema>,
         /// How dates are spelt, as a Java pattern such as `dd/MM/yyyy`. Default: year first.
         "dateFormat" date_format: Option<Pattern>,
@@ -106,7 +106,7 @@ impl TypeOptions {
     }
 
     pub fn spellings(&self) -> Spellings {
-        Spellings { date: self.date_format.clone(), timestamp: self.timestamp_format.clone() }
+        Spellings { date: self.date_format.clone(), timestamp: self.timestamp_format.clone(), is_base64: true }
     }
 
     pub fn caster(&self, zone: Tz) -> Caster {

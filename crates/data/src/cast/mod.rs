@@ -83,7 +83,7 @@ impl Caster {
         let (value, name) = (format::value(array, row), types::name(to));
         match is_text(array.data_type()) {
             true if is_date_or_time(to) => error!("{} is not a {name}", names::shown(&value))
-                .hint("times are spelt year first, as in 2024-01-31 09:30:00"),
+                .hint("a time has at most microseconds, and is spelt year first, as in 2024-01-31 09:30:00, unless a pattern is given"),
             true => error!("{} is not a valid {name}", names::shown(&value)),
             false => error!("{value} does not fit the type {name} (overflow or lost digits)"),
         }
@@ -119,6 +119,7 @@ impl Caster {
                     array.len(),
                 )?)
             }
+            (_, Binary) if is_text(from) && self.spellings.is_base64 => self.parse(&types::views(array)?, to)?,
             _ if (is_text(from) || is_binary(from)) && (is_text(to) || is_binary(to)) => cast(array, to)?,
             _ if is_text(from) => self.parse(&types::views(array)?, to)?,
             _ if is_text(to) => {

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use base::Result;
 use base::number::Number;
 use base::time::Moment;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use chrono::NaiveTime;
-use datafusion::arrow::array::{ArrayRef, BooleanArray, PrimitiveArray, StringViewArray};
+use datafusion::arrow::array::{ArrayRef, BinaryArray, BooleanArray, PrimitiveArray, StringViewArray};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::*;
 
@@ -25,6 +26,9 @@ impl Caster {
         let integer = |text: &str| text.parse().ok().or_else(|| scaled(text, 0).filter(|_| is_exact)?.try_into().ok());
         Ok(match *to {
             DataType::Boolean => Arc::new(text.iter().map(|text| boolean(text?.trim())).collect::<BooleanArray>()),
+            DataType::Binary => {
+                Arc::new(text.iter().map(|text| BASE64_STANDARD.decode(text?.trim()).ok()).collect::<BinaryArray>())
+            }
             DataType::UInt64 => each::<UInt64Type>(text, to, |text| text.parse().ok()),
             _ if to.is_integer() => cast(&each::<Int64Type>(text, &DataType::Int64, integer), to)?,
             DataType::Float32 => each::<Float32Type>(text, to, |text| float(text, is_exact)),

@@ -7,7 +7,7 @@ use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, ListArray, MapArray, StringViewArray, StructArray, UInt32Array, new_null_array,
 };
 use datafusion::arrow::compute::{nullif, take};
-use datafusion::arrow::datatypes::{DataType, Fields};
+use datafusion::arrow::datatypes::{DataType, Field, Fields};
 
 use crate::{Caster, types};
 
@@ -35,7 +35,16 @@ pub fn conform(array: &ArrayRef, to: &DataType, caster: &Caster, value_tag: Opti
         }
         (DataType::List(_), _) if value_tag.is_some() => inner(&only_elements(array.as_list())?, to)?,
         (DataType::Struct(own), DataType::Struct(fields)) => {
-            let column = |field: &Arc<datafusion::arrow::datatypes::Field>| match position(own, field.name(), fields) {
+            let has_twin = |other: &str| own.iter().any(|twin| twin.name() != other && names::same(twin.name(), other));
+            let is_lost = |other: &&Arc<Field>| {
+                fields.find(other.name()).is_none()
+                    && types::position(fields, other.name()).is_some()
+                    && has_twin(other.name())
+            };
+            if let Some(other) = own.iter().find(is_lost) {
+                bail!("`{}` is also spelt in another letter case", other.name());
+            }
+            let column = |field: &Arc<Field>| match position(own, field.name(), fields) {
                 Some(at) => inner(array.as_struct().column(at), field.data_type())
                     .map_err(|error| error.within(format_args!("`{}`", field.name()))),
                 None => Ok(new_null_array(field.data_type(), array.len())),

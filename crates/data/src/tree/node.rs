@@ -53,7 +53,9 @@ pub(super) struct List {
 
 pub(super) struct Struct {
     nulls: NullBufferBuilder,
-    fields: Vec<(String, Node)>,
+    pub fields: Vec<(String, Node)>,
+    /// For each field that has a short, plain name: `"name":` as a number, and its length.
+    json_keys: Vec<Option<(u128, usize)>>,
     by_name: HashMap<String, usize>,
     /// A schema gave the fields, so others are passed over.
     is_closed: bool,
@@ -65,8 +67,9 @@ impl Body {
     }
 
     fn of_fields(fields: Vec<(String, Node)>, is_closed: bool) -> Self {
+        let json_keys = fields.iter().map(|(name, _)| json_key(name)).collect();
         let by_name = fields.iter().map(|(name, _)| name.clone()).zip(0..).collect();
-        Self::Struct(Box::new(Struct { nulls: NullBufferBuilder::new(0), fields, by_name, is_closed }))
+        Self::Struct(Box::new(Struct { nulls: NullBufferBuilder::new(0), fields, json_keys, by_name, is_closed }))
     }
 
     fn push_nulls(&mut self, count: usize) {
@@ -209,13 +212,7 @@ impl Node {
     #[inline]
     pub fn field(&mut self, name: &str, next: &mut usize) -> Result<Option<&mut Self>> {
         let Body::Struct(fields) = &mut self.body else { return Ok(None) };
-        let at = match fields.fields.get(*next) {
-            Some((expected, _)) if expected == name => *next,
-            _ => match fields.find(name)? {
-                Some(at) => at,
-                None => return Ok(None),
-            },
-        };
+        let Some(at) = fields.position(name, *next)? else { return Ok(None) };
         *next = at + 1;
         Ok(Some(&mut fields.fields[at].1))
     }
@@ -281,8 +278,28 @@ fn as_text(integers: &mut Int64Builder) -> Body {
     Body::Text(texts, all)
 }
 
+fn json_key(name: &str) -> Option<(u128, usize)> {
+    let (mut key, mut bytes) = (Vec::new(), [0; 16]);
+    crate::format::write_json_string(name.as_bytes(), &mut key);
+    key.push(b':');
+    bytes.get_mut(..key.len())?.copy_from_slice(&key);
+    Some((u128::from_le_bytes(bytes), key.len()))
+}
+
 impl Struct {
-    fn find(&mut self, name: &str) -> Result<Option<usize>> {
+    /// The length of the key of the field `at`, with its colon, if `json` starts with just that.
+    #[inline(always)]
+    pub fn json_key_length(&self, at: usize, json: &[u8]) -> Option<usize> {
+        let (key, length) = (*self.json_keys.get(at)?)?;
+        ((u128::from_le_bytes(*json.first_chunk()?) ^ key).trailing_zeros() as usize >= 8 * length).then_some(length)
+    }
+
+    /// Adds the field if it is new; nothing if it is to be passed over.
+    #[inline]
+    pub fn position(&mut self, name: &str, expected: usize) -> Result<Option<usize>> {
+        if self.fields.get(expected).is_some_and(|(own, _)| own == name) {
+            return Ok(Some(expected));
+        }
         if let Some(&at) = self.by_name.get(name) {
             return Ok(Some(at));
         }
@@ -291,6 +308,7 @@ impl Struct {
         }
         check_width(self.fields.len() + 1)?;
         self.by_name.insert(name.to_owned(), self.fields.len());
+        self.json_keys.push(json_key(name));
         self.fields.push((name.to_owned(), Node::default()));
         Ok(Some(self.fields.len() - 1))
     }

@@ -71,7 +71,7 @@ pub fn for_new_column(data_type: &DataType) -> Option<(String, bool)> {
         DataType::Timestamp(_, None) => ("timestamp", false),
         DataType::Timestamp(_, Some(_)) => ("timestamptz", false),
         DataType::Time32(_) | DataType::Time64(_) => ("time", false),
-        DataType::Duration(_) => ("interval", false),
+        DataType::Duration(_) => ("interval", true),
         other if types::is_binary(other) => ("bytea", false),
         other if types::is_text(other) => ("text", false),
         other if other.is_nested() => ("json", true),

@@ -18,7 +18,7 @@ use datafusion::arrow::array::{ArrayRef, Int64Array};
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 pub use functions::FunctionOptions;
 use invocation::Invocation;
-use script::{SetKind, Statement};
+use script::{Place, SetKind, Statement};
 pub use storage::{DirectOptions, INLINE_FORMATS};
 
 use crate::Session;
@@ -48,6 +48,12 @@ pub fn counts(columns: &[(&str, u64)]) -> Result<LogicalPlan> {
 
 impl Action {
     pub fn new(statement: Statement, session: &mut Session) -> Result<Self> {
+        if let Statement::Connect { options, .. }
+        | Statement::Load { source: Place { options, .. }, .. }
+        | Statement::Save { target: Place { options, .. }, .. } = &statement
+        {
+            session.secrets.add_from(options);
+        }
         Ok(match statement {
             Statement::Load { source, table } => Self::Load(storage::Load::new(source, table, &mut session.secrets)?),
             Statement::Save { mode, table, target, partition_by } => {
@@ -193,11 +199,17 @@ impl Session {
 
     /// Whether a condition is true: for every row of `table`, which must have one, or else once.
     pub(crate) async fn holds(&self, condition: &Text, table: Option<LogicalPlan>) -> Result<bool> {
-        let variable = |name: &str| {
-            self.variables
-                .get(name)?
+        let columns: Vec<String> = table.iter().flat_map(|table| table.schema().field_names()).collect();
+        let variable = |name: &str| match self.variables.get(name) {
+            Ok(value) => value
                 .map(|value| value.to_string())
-                .ok_or_else(|| unchecked("it uses a variable that the run computes"))
+                .ok_or_else(|| unchecked("it uses a variable that the run computes")),
+            Err(_) if !columns.is_empty() && !self.variables.is_set(name) => Err(Error::unknown(
+                "column or variable",
+                name,
+                columns.iter().map(String::as_str).chain(self.variables.names()),
+            )),
+            Err(error) => Err(error),
         };
         let verdicts = sql::plan_condition(condition, table, &variable, &self.catalog)?;
         if self.is_check {

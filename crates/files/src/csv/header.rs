@@ -18,7 +18,7 @@ pub fn read(origin: &Origin, options: &CsvOptions) -> Result<Header> {
     'more: while window.advance()? {
         let text = window.text()?;
         let mut records = Records::new(text, window.is_last, options);
-        let mut lines_to_skip = options.skip_rows;
+        let (mut lines_to_skip, mut first_row) = (options.skip_rows, None);
         while !records.is_done() {
             let (start, mut fields) = (records.at, Vec::new());
             let record = match lines_to_skip {
@@ -27,6 +27,8 @@ pub fn read(origin: &Origin, options: &CsvOptions) -> Result<Header> {
                 }),
                 _ => records.skip_line(),
             };
+            // Without a header, even an empty line may be a row: a null in a file of one column.
+            first_row = first_row.or((lines_to_skip == 0).then_some(start));
             lines_to_skip = lines_to_skip.saturating_sub(1);
             let fail = |error| origin.fail(start as u64, error);
             match record {
@@ -47,12 +49,17 @@ pub fn read(origin: &Origin, options: &CsvOptions) -> Result<Header> {
                             .hint(r#"rename one, or load with header="false" and skipRows="1""#);
                         return Err(fail(error));
                     }
-                    return Ok(Header { names, rows_start: if options.header { records.at } else { start } as u64 });
+                    return Ok(Header {
+                        names,
+                        rows_start: if options.header { records.at } else { first_row.unwrap_or(start) } as u64,
+                    });
                 }
             }
         }
         if window.is_last {
-            break;
+            let nulls = first_row.filter(|_| !options.header && options.comment.0.is_none());
+            return Ok(nulls
+                .map_or_else(Header::default, |start| Header { names: vec!["_c0".into()], rows_start: start as u64 }));
         }
     }
     Ok(Header::default())
@@ -68,7 +75,13 @@ fn check_first(line: &str, fields: &[String], options: &CsvOptions) -> Result<()
         return Err(error!("this is not text, or not UTF-8")
             .hint(r#"check the format, or give `encoding`, such as encoding="utf-16le""#));
     }
-    let outside_quotes: String = line.split('"').step_by(2).collect();
+    let (mut is_quoted, mut is_escaped) = (false, false);
+    let is_outside = |c: &char| {
+        let is = |special: Option<u8>| !is_escaped && special.map(char::from) == Some(*c);
+        (is_quoted, is_escaped) = (is_quoted ^ is(options.quote.0), is_quoted && is(options.escape()));
+        !is_quoted
+    };
+    let outside_quotes: String = line.chars().filter(is_outside).collect();
     let count = |delimiter: char| outside_quotes.matches(delimiter).count();
     let likely = [(';', ";"), ('\t', "\\t"), ('|', "|")].into_iter().max_by_key(|(delimiter, _)| count(*delimiter));
     if let Some((_, spelt)) =

@@ -55,6 +55,13 @@ pub async fn load(load: &Load<'_>) -> Result<LogicalPlan> {
         return Err(error!("{} is empty, so its columns are unknown", load.inputs[0].name)
             .hint("give `schema` to read it as an empty table"));
     }
+    // A schema that shares no name with the one header of all files renames its columns.
+    let renames = |header: &Header| {
+        header.names == headers[0].names
+            && header.names.len() == fields.len()
+            && header.names.iter().all(|name| types::position(&fields, name).is_none())
+    };
+    let is_named = options.header && !headers.iter().all(renames);
     let (mut files, mut parts) = (Vec::new(), Vec::new());
     for (file, (origin, header)) in
         origins.into_iter().zip(headers).enumerate().filter(|(_, (_, header))| !header.names.is_empty())
@@ -65,7 +72,7 @@ pub async fn load(load: &Load<'_>) -> Result<LogicalPlan> {
             ranges
                 .map_or_else(|| vec![part(None)], |ranges| ranges.into_iter().map(|range| part(Some(range))).collect()),
         );
-        let columns = matched(&header, &fields, options.header, declared.is_some())
+        let columns = matched(&header, &fields, is_named, declared.is_some())
             .map_err(|error| error.within(&origin.input.name))?;
         files.resize_with(file, || File { origin: origin.clone(), rows_start: 0, columns: Vec::new() });
         files.push(File { origin, rows_start: header.rows_start, columns });
@@ -97,8 +104,7 @@ fn columns_of(headers: &[Header], are_named: bool) -> Fields {
 
 fn matched(header: &Header, fields: &Fields, is_named: bool, is_declared: bool) -> Result<Vec<Option<usize>>> {
     let by_name: Vec<_> = header.names.iter().map(|name| types::position(fields, name)).collect();
-    let renames_all = by_name.iter().all(Option::is_none) && by_name.len() == fields.len();
-    if !is_named || renames_all {
+    if !is_named {
         return Ok((0..fields.len()).map(Some).collect());
     }
     if let Some((_, missing)) = fields.iter().enumerate().find(|(at, _)| is_declared && !by_name.contains(&Some(*at))) {
@@ -247,7 +253,7 @@ impl CsvDecoder {
 }
 
 fn miscounted(found: usize, expected: usize) -> base::Error {
-    let error = error!("this row has {found} fields, and the table has {expected} columns");
+    let error = error!("the number of fields in this row is {found}, and should be {expected}");
     if expected == 1 {
         error.hint(header::title_hint())
     } else {

@@ -42,7 +42,9 @@ impl Lines {
     #[inline]
     fn protect(&self, start: usize, out: &mut Vec<u8>) -> Result<()> {
         let (field, options) = (&out[start..], &self.options);
-        let has_special = field.iter().fold(false, |found, byte| found | self.is_special[usize::from(*byte)]);
+        let has_special = field
+            .iter()
+            .fold(field.starts_with("\u{feff}".as_bytes()), |found, byte| found | self.is_special[usize::from(*byte)]);
         let would_be_trimmed = (options.trims_start || options.trims_end) && field.trim_ascii().len() < field.len();
         if !(has_special
             || would_be_trimmed

@@ -5,7 +5,7 @@ use std::io::Write;
 use base::{Result, bail};
 use data::{retype, types};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, Decimal128Array, Int32Array, Int64Array};
-use datafusion::arrow::compute::{cast, interleave, max, max_binary_view, min, min_binary_view};
+use datafusion::arrow::compute::{cast, interleave, max, min};
 use datafusion::arrow::datatypes::{
     ArrowNumericType, DataType, Decimal128Type, Float32Type, Float64Type, Int32Type, Int64Type,
 };
@@ -252,12 +252,36 @@ fn statistics(pages: &[ArrayRef], nulls: u64) -> Option<Statistics> {
             Statistics::double(Some(-(0.0 - least)), Some(most + 0.0), None, nulls, false)
         }
         DataType::BinaryView => {
-            let least = pages.iter().filter_map(|page| min_binary_view(page.as_binary_view())).min()?;
-            let most = pages.iter().filter_map(|page| max_binary_view(page.as_binary_view())).max()?;
+            let (least, most) = byte_bounds(pages)?;
             (least.len().max(most.len()) <= MOST_STATISTIC_BYTES).then(|| {
                 Statistics::byte_array(Some(least.to_vec().into()), Some(most.to_vec().into()), None, nulls, false)
             })?
         }
         _ => return None,
     })
+}
+
+/// The least and the greatest value. A short value's view sorts as it does once its bytes are turned round.
+fn byte_bounds(pages: &[ArrayRef]) -> Option<(&[u8], &[u8])> {
+    let mut bounds: Option<(&[u8], &[u8])> = None;
+    let (mut low, mut high) = (u128::MAX, 0);
+    for page in pages.iter().map(|page| page.as_binary_view()) {
+        for (at, view) in page.views().iter().enumerate() {
+            let key = |value: &[u8]| {
+                u128::from_be_bytes(std::array::from_fn(|at| {
+                    value.get(at).copied().filter(|_| at < INLINE_BYTES).unwrap_or(0)
+                }))
+            };
+            let own = match *view as u32 as usize {
+                ..=INLINE_BYTES => (view >> 32).swap_bytes(),
+                _ => page.value(at).first_chunk::<INLINE_BYTES>().map_or(0, |start| key(start)),
+            };
+            if own <= low || own >= high {
+                let value = page.value(at);
+                let (least, most) = bounds.map_or((value, value), |(least, most)| (least.min(value), most.max(value)));
+                (bounds, low, high) = (Some((least, most)), low.min(own), high.max(own));
+            }
+        }
+    }
+    bounds
 }

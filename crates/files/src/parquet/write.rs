@@ -20,6 +20,8 @@ use super::{Codec, chunk, levels, load};
 use crate::read::Input;
 use crate::write::{Encoded, Encoder, FileWriter, Output};
 
+/// Readers refuse a file whose Arrow schema, which is only a hint, is nested much deeper.
+const MOST_HINTED_DEPTH: usize = 32;
 const PAGE_BYTES: usize = 1 << 20;
 
 pub struct RowGroups {
@@ -70,7 +72,9 @@ impl Encoder for RowGroups {
         let mut properties = WriterProperties::builder()
             .set_created_by(format!("tailrace version {}", env!("CARGO_PKG_VERSION")))
             .build();
-        add_encoded_arrow_schema_to_metadata(&self.schema, &mut properties);
+        if self.descriptor.columns().iter().all(|leaf| leaf.path().parts().len() <= MOST_HINTED_DEPTH) {
+            add_encoded_arrow_schema_to_metadata(&self.schema, &mut properties);
+        }
         let mut file = SerializedFileWriter::new(out, self.descriptor.root_schema_ptr(), Arc::new(properties))?;
         if let Some(input) = existing {
             let footer = load::metadata(&input)?;

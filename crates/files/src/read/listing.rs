@@ -60,6 +60,13 @@ pub fn list(path: &Path) -> Result<Vec<Arc<Input>>> {
     found.into_iter().map(|(path, partition)| Input::open(&path, partition)).collect()
 }
 
+/// The data files below a folder, relative to it.
+pub fn relative_files(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut found = Vec::new();
+    walk(folder, &[], 0, &mut found)?;
+    found.into_iter().map(|(path, _)| Ok(path.strip_prefix(folder)?.to_owned())).collect()
+}
+
 /// Spells out `{a,b}`.
 fn alternatives(pattern: &str) -> Vec<String> {
     const MOST: usize = 10_000;

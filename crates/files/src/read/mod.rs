@@ -9,5 +9,4 @@ pub mod scan;
 pub mod window;
 
 pub use input::Input;
-pub use listing::is_hidden;
-pub use listing::list;
+pub use listing::{is_hidden, list, relative_files};

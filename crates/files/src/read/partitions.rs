@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use base::time::Tz;
-use base::{Result, names};
+use base::{Result, error, names};
 use data::{Caster, Spelling, Spellings, Strictness, types};
 use datafusion::arrow::array::{ArrayRef, StringViewArray};
 use datafusion::arrow::datatypes::{FieldRef, Fields};
@@ -44,7 +44,9 @@ pub fn folder(key: &str, value: Option<&str>) -> String {
     };
     let value =
         value.map_or(NULL.into(), |value| if value == NULL { value.replacen('_', "%5F", 1) } else { escaped(value) });
-    format!("{}={value}", escaped(key))
+    // A leading dot would hide the folder.
+    let key = escaped(key);
+    format!("{}={value}", key.strip_prefix('.').map_or(key.clone(), |rest| format!("%2E{rest}")))
 }
 
 pub struct Partitions {
@@ -58,6 +60,14 @@ impl Partitions {
     pub fn of(inputs: &[Arc<Input>], in_files: &Fields, declared: Option<&Fields>, zone: Tz) -> Result<Self> {
         let mut partitions = Self { fields: Vec::new(), columns: Vec::new() };
         for (key, _) in inputs.iter().flat_map(|input| &input.partition) {
+            let lacks_key = |input: &&Arc<Input>| input.partition.iter().all(|(own, _)| !names::same(own, key));
+            if let Some(other) = inputs.iter().find(lacks_key).filter(|_| types::position(in_files, key).is_some()) {
+                return Err(error!(
+                    "`{key}` is a column of some files and a folder above others, but not above {}",
+                    other.name
+                )
+                .hint("load the two kinds apart, and join them with `union all`"));
+            }
             if in_files.iter().chain(&partitions.fields).any(|field| names::same(field.name(), key)) {
                 continue;
             }

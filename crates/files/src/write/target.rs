@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -19,7 +20,8 @@ pub struct Target {
     path: PathBuf,
     mode: SaveMode,
     is_file: bool,
-    existed: bool,
+    /// What stood there when the save began.
+    before: Option<fs::Metadata>,
     keeps_other_partitions: bool,
 }
 
@@ -59,29 +61,17 @@ impl Target {
                     return Err(error!("{shown} is partitioned, so an overwrite must say what it replaces")
                         .hint(r#"give partitionOverwriteMode="dynamic" for only the partitions in the data, or "static" for all"#));
                 }
-                let has_other_layout = |file: &PathBuf| {
-                    let keys = file
-                        .parent()
-                        .into_iter()
-                        .flatten()
-                        .filter_map(|folder| partitions::parse(&folder.to_string_lossy()));
-                    !keys
-                        .map(|(key, _)| base::names::fold(&key))
-                        .eq(save.partition_by.iter().map(|name| base::names::fold(&name.text)))
-                };
-                if let Some(file) =
-                    old.iter().find(|file| partitions == Some(PartitionOverwrite::Dynamic) && has_other_layout(file))
-                {
-                    bail!(
-                        "{shown} is partitioned by other columns than `partitionBy` gives: it holds {}",
-                        file.display()
-                    );
+                if partitions == Some(PartitionOverwrite::Dynamic) {
+                    check_layout(&old, save)?;
                 }
+            }
+            SaveMode::Append if existed && !is_file => {
+                check_layout(&crate::read::relative_files(&path)?, save)?;
             }
             _ => {}
         }
         let keeps_other_partitions = partitions == Some(PartitionOverwrite::Dynamic);
-        Ok(Some(Self { path, mode: save.mode, is_file, existed, keeps_other_partitions }))
+        Ok(Some(Self { path, mode: save.mode, is_file, before: fs::metadata(save.path).ok(), keeps_other_partitions }))
     }
 
     fn parent(&self) -> &Path {
@@ -89,7 +79,7 @@ impl Target {
     }
 
     pub fn stage(&self) -> Result<Staging> {
-        Staging::new(if self.mode == SaveMode::Append && self.existed && !self.is_file {
+        Staging::new(if self.mode == SaveMode::Append && self.before.is_some() && !self.is_file {
             &self.path
         } else {
             self.parent()
@@ -109,6 +99,11 @@ impl Target {
         let old = fs::metadata(&self.path).ok();
         if old.is_some() && matches!(self.mode, SaveMode::ErrorIfExists | SaveMode::Ignore) {
             bail!("it was made by someone else in the meantime");
+        }
+        let identity = |file: &Option<fs::Metadata>| file.as_ref().map(|file| (file.ino(), file.len()));
+        if self.is_file && self.mode == SaveMode::Append && identity(&old) != identity(&self.before) {
+            return Err(error!("someone else has changed it in the meantime")
+                .hint("run again, or append to a folder, which many can do at once"));
         }
         let new = if self.is_file { content.join(&files[0]) } else { content.clone() };
         match old {
@@ -138,6 +133,25 @@ impl Target {
             }
         }
         Ok(parent.sync_all()?)
+    }
+}
+
+/// Files that stay must be partitioned as the new ones are, or a load would find columns missing from some.
+fn check_layout(files: &[PathBuf], save: &Save) -> Result<()> {
+    let has_other_layout = |file: &&PathBuf| {
+        let keys =
+            file.parent().into_iter().flatten().filter_map(|folder| partitions::parse(&folder.to_string_lossy()));
+        !keys
+            .map(|(key, _)| base::names::fold(&key))
+            .eq(save.partition_by.iter().map(|name| base::names::fold(&name.text)))
+    };
+    match files.iter().find(has_other_layout) {
+        Some(file) => bail!(
+            "{} is partitioned by other columns than `partitionBy` gives: it holds {}",
+            save.path.display(),
+            file.display()
+        ),
+        None => Ok(()),
     }
 }
 

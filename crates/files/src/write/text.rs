@@ -54,12 +54,13 @@ impl TextEncoder {
                 str::from_utf8(&text)?.encode_utf16().flat_map(u16::to_be_bytes).collect()
             }
             encoding => match encoding.encode(str::from_utf8(&text)?) {
-                (bytes, _, false) => bytes.into_owned(),
+                // Some encodings have a few characters stand in for others, so the text must also read back.
+                (bytes, _, false) if encoding.decode_without_bom_handling(&bytes).0.as_bytes() == text => {
+                    bytes.into_owned()
+                }
                 _ => {
-                    let lacking = str::from_utf8(&text)?
-                        .chars()
-                        .find(|c| encoding.encode(c.encode_utf8(&mut [0; 4])).2)
-                        .unwrap_or_default();
+                    let is_lost = |c: &String| encoding.decode_without_bom_handling(&encoding.encode(c).0).0 != *c;
+                    let lacking = str::from_utf8(&text)?.chars().map(String::from).find(is_lost).unwrap_or_default();
                     return Err(error!("the encoding {} has no `{lacking}`", encoding.name())
                         .hint("leave out `encoding` to write UTF-8"));
                 }
@@ -86,6 +87,11 @@ impl Encoder for TextEncoder {
         let mut start = Vec::new();
         match existing.filter(|input| input.size > 0) {
             Some(input) => {
+                if let Some((own, _)) = encoding_rs::Encoding::for_bom(&input.bytes(0..input.size.min(3))?)
+                    .filter(|(own, _)| *own != self.encoding())
+                {
+                    return Err(error!("it is in {}", own.name()).hint(format!("give encoding=\"{}\"", own.name())));
+                }
                 self.format.check_append(&Origin { input: input.clone(), options: self.options.clone() })?;
                 std::io::copy(&mut input.raw(0..input.size), &mut out)?;
                 let last = std::io::BufReader::new(input.text(&self.options)?).bytes().last().transpose()?;

@@ -56,7 +56,12 @@ pub async fn load(load: &Load<'_>) -> Result<LogicalPlan> {
     let files = futures::stream::iter(load.inputs.clone().into_iter().enumerate().map(Ok));
     let mut results = std::pin::pin!(tasks::map_in_order(files, context.session_config().target_partitions(), read));
     let mut all = Contents::default();
-    while let Some(mut file) = results.try_next().await? {
+    let mut inputs = load.inputs.iter();
+    while let Some((mut file, input)) = results.try_next().await?.zip(inputs.next()) {
+        // A root alone is an empty table; with other elements in it, its rows have another name.
+        if file.pieces.is_empty() && file.other_names.len() > 1 {
+            return Err(no_rows(input, &options, file.other_names));
+        }
         all.shape = all.shape.and(file.shape)?;
         all.pieces.append(&mut file.pieces);
         all.other_names.append(&mut file.other_names);
@@ -66,18 +71,12 @@ pub async fn load(load: &Load<'_>) -> Result<LogicalPlan> {
         (_, shape) if shape.has_mixed() => {
             bail!("an attribute and a child have the same name; give another `attributePrefix`")
         }
-        (Some(declared), _) if all.other_names.len() <= 1 || !all.pieces.is_empty() => {
-            Partitions::without(declared, &load.inputs)
-        }
+        (Some(declared), _) => Partitions::without(declared, &load.inputs),
         (_, Shape::Struct(fields)) => fields
             .iter()
             .map(|(name, field)| types::field(name, field.xml_type(&options.value_tag, zone)))
             .collect::<Fields>(),
-        _ => {
-            let names: Vec<_> = all.other_names.into_iter().collect();
-            return Err(error!("{} has no element <{}>", load.inputs[0].name, options.row_tag)
-                .hint(format!("give `rowTag` with the name of the rows' element; the file has {}", names.join(", "))));
-        }
+        _ => return Err(no_rows(&load.inputs[0], &options, all.other_names)),
     };
     nested::table(
         all.pieces,
@@ -86,6 +85,13 @@ pub async fn load(load: &Load<'_>) -> Result<LogicalPlan> {
         load,
     )
     .await
+}
+
+fn no_rows(input: &Input, options: &XmlOptions, names: BTreeSet<String>) -> Error {
+    let found =
+        if names.is_empty() { "no elements".to_owned() } else { names.into_iter().collect::<Vec<_>>().join(", ") };
+    error!("{} has no element <{}>", input.name, options.row_tag)
+        .hint(format!("give `rowTag` with the name of the rows' element; the file has {found}"))
 }
 
 /// What `<?xml encoding="…"?>` names. A file that could say so in ASCII is not UTF-16, whatever it claims.
@@ -226,7 +232,7 @@ impl Reader<'_> {
             self.name.clear();
             self.name.extend([self.options.attribute_prefix.as_str(), attribute.key.0]);
             let value = if attribute.value.contains('&') {
-                unescape(&attribute.value)?
+                unescape(&attribute.value).map_err(|error| error!("{error}; a DTD is not applied"))?
             } else {
                 Cow::Borrowed(&*attribute.value)
             };

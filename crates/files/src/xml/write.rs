@@ -48,7 +48,13 @@ impl Elements {
     }
 
     fn content<'a>(&self, array: &'a ArrayRef) -> Result<Content<'a>> {
+        let refusal = || {
+            error!("XML has no form for {}", data::types::name(array.data_type()))
+                .hint("use structs and plain arrays, or to_json")
+        };
         Ok(match array.data_type() {
+            DataType::List(element) if matches!(element.data_type(), DataType::List(_)) => return Err(refusal()),
+            DataType::Map(..) => return Err(refusal()),
             DataType::List(_) => {
                 Content::List(array.as_list(), Box::new(self.content(array.as_list::<i32>().values())?))
             }
@@ -116,13 +122,10 @@ impl Content<'_> {
             Self::Struct { array, .. } if array.is_null(row) => return Ok(false),
             Self::List(list, element) => {
                 for at in list.offsets()[row] as usize..list.offsets()[row + 1] as usize {
-                    // Inside an array, an empty element keeps a null's place, and an inner array gets an element of its own.
-                    let is_inner_list = matches!(**element, Self::List(..));
-                    put(&["<", name, ">"][..if is_inner_list { 3 } else { 0 }], out);
-                    if !element.write(if is_inner_list { "item" } else { name }, at, out)? && !is_inner_list {
+                    // Inside an array, an empty element keeps a null's place.
+                    if !element.write(name, at, out)? {
                         put(&["<", name, "/>"], out);
                     }
-                    put(&["</", name, ">"][..if is_inner_list { 3 } else { 0 }], out);
                 }
                 return Ok(true);
             }

@@ -125,7 +125,7 @@ impl Job {
     fn finish(&self, bucket: Bucket) -> Result<RecordBatch> {
         let bytes = bucket.bytes() * FINISH_OVERHEAD;
         if bytes > memory_limit(&self.context) {
-            return Err(error!("out of memory: the {} rows of one key need {} MB at once", bucket.rows(), bytes >> 20)
+            return Err(error!("out of memory: a group of {} rows needs {} MB at once", bucket.rows(), bytes >> 20)
                 .hint("raise --memory-limit"));
         }
         // Buckets are sized to fit beside what is held already, so this cannot be refused.

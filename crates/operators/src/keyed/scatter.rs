@@ -12,13 +12,13 @@ use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use super::groups::Members;
 use super::{Job, groups_of, key, pick};
 
-const BUCKET_BITS: u32 = 8;
+const BUCKET_BITS: u32 = 7;
 const BUCKETS: usize = 1 << BUCKET_BITS;
-/// Rows are scattered this many at a time, so that each bucket gets a run that is worth copying.
-const CHUNK_ROWS: usize = 64 << 10;
+/// Rows are scattered at least this many at a time, so that each bucket gets a run that is worth copying.
+const CHUNK_ROWS: usize = 20 << 10;
 const CHUNK_BYTES: usize = 16 << 20;
 /// While shrinking chunks does not pay, it is tried on one in this many.
-const CHUNKS_PER_TRIAL: usize = 32;
+const CHUNKS_PER_TRIAL: usize = 64;
 /// Whole buckets are first shrunk at this size, and then each time that it has doubled.
 const FIRST_SHRINK_BYTES: usize = 32 << 20;
 

@@ -111,7 +111,7 @@ impl Islands {
         let (starts, ends) = (bounds[0].as_primitive::<T>(), bounds[1].as_primitive::<T>());
         let interval =
             |row: u32| (starts.value(row as usize), ends.is_valid(row as usize).then(|| ends.value(row as usize)));
-        let gap = self.overlap.gap.to_array()?.as_primitive::<T>().iter().flatten().find(|gap| !gap.is_zero());
+        let gap = self.overlap.gap.to_array()?.as_primitive::<T>().iter().flatten().next();
         let rules = Rules { touching_overlaps: self.overlap.touching == Touching::Overlap, gap };
         let (mut islands, mut stretches): (Vec<Island<T::Native>>, Vec<Stretch<T::Native>>) = Default::default();
         // For each output row, an input row of its group; with `rows`, each input row's island.

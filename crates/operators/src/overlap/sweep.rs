@@ -47,7 +47,7 @@ pub struct Stretch<P> {
 #[derive(Clone, Copy)]
 pub struct Rules<P> {
     pub touching_overlaps: bool,
-    /// Greater than zero.
+    /// With any gap, even of zero, islands that touch are joined.
     pub gap: Option<P>,
 }
 

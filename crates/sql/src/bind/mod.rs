@@ -29,6 +29,7 @@ use scope::{Column, Relation, Scope};
 use crate::parse;
 use crate::value::{Site, Value};
 
+pub(crate) const TWINS_HINT: &str = "names ignore letter case; give each a name of its own, or load with `schema`";
 const MOST_DEPTH: usize = 1000;
 
 /// The names that a query can use.

@@ -159,10 +159,10 @@ fn lookup<'a>(columns: &'a [Column], parts: &[&Ident]) -> Result<Option<(&'a Col
             _ => {
                 let tables: Vec<_> =
                     found.iter().filter_map(|column| Some(format!("{}.{name}", column.table.as_ref()?))).collect();
-                let hint = if tables.len() > 1 {
+                let hint = if tables.iter().any(|table| *table != tables[0]) {
                     format!("write {}", tables.join(" or "))
                 } else {
-                    "give each a name of its own".into()
+                    super::TWINS_HINT.into()
                 };
                 return Err(error!("the column `{name}` is ambiguous").hint(hint));
             }

@@ -33,7 +33,8 @@ pub const FUNCTIONS: &[Function] = &[
             bail!("expected a struct, an array or a map, found {}", value.type_name());
         }
         call.kernel("to_json", [value], types::TEXT, |batch| {
-            let spellings = Spellings { date: None, timestamp: Some(Pattern::new("yyyy-MM-dd'T'HH:mm:ss.SSSXXX")?) };
+            let spellings =
+                Spellings { timestamp: Some(Pattern::new("yyyy-MM-dd'T'HH:mm:ss.SSSXXX")?), ..Spellings::default() };
             let writer = json_writer(&batch.columns[0], &Notation { style: Style::Spark, spellings })?;
             let (mut texts, mut text) = (TextBuilder::with_capacity(batch.rows), Vec::new());
             for row in 0..batch.rows {

@@ -77,6 +77,11 @@ impl Site {
             holder = element.data_type();
         }
         match holder {
+            DataType::Struct(fields)
+                if fields.iter().filter(|field| base::names::same(field.name(), name)).count() > 1 =>
+            {
+                Err(error!("the field `{name}` is ambiguous").hint(crate::bind::TWINS_HINT))
+            }
             DataType::Struct(fields) => {
                 let (at, field) = types::find(fields, "field", &Name { text: name.to_owned(), span: None })?;
                 Ok((field.name().clone(), self.field_at(value.clone(), at)?))

@@ -1,0 +1,67 @@
+//! The Rust API, and what only it can reach.
+
+use tailrace::arrow::util::pretty::pretty_format_batches;
+use tailrace::{Exchange, Session, Settings};
+
+use crate::support::project_path;
+
+#[path = "../../examples/extension.rs"]
+#[expect(dead_code, reason = "its `main` is not called here")]
+mod extension;
+
+async fn printed(session: &mut Session, script: &str) -> String {
+    pretty_format_batches(&[session.run(script).await.unwrap()]).unwrap().to_string()
+}
+
+#[tokio::test]
+async fn a_programs_own_extension_gets_its_macro() {
+    let table = extension::top_sales().await.unwrap();
+    assert_eq!(table.lines().skip(3).take(2).collect::<Vec<_>>(), ["| south  | 40     |", "| west   | 25     |"]);
+    assert_eq!(table.lines().count(), 6);
+}
+
+#[tokio::test]
+async fn a_session_keeps_its_tables_and_outlives_an_error() {
+    let mut session = Session::new(&Settings::default()).unwrap();
+    session.set("n", "41");
+    session.run("select ${n} as n as t").await.unwrap();
+    let error = session.run("select 1;\nselect m from t").await.unwrap_err();
+    assert_eq!((error.message(), error.advice()), ("unknown column `m`", Some("did you mean `n`?")));
+    assert_eq!(error.location().map(|place| (place.line, place.column)), Some((2, 8)));
+    assert!(printed(&mut session, "select n + 1 as n from t").await.contains("42"));
+}
+
+/// A cluster needs the operators to take input that is shuffled by key.
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn operators_give_the_same_rows_on_shuffled_input() {
+    let table =
+        "select id % 97 as k, if(id % 2 = 0, 0.0D, -0.0D) as zero, id * 7 % 1000 as s, id * 7 % 1000 + id % 3 as e
+                 from range(70000) as t;";
+    for operator in [
+        r#"!distinct t "k,zero""#,
+        r#"!merge t "k,zero" -strategy.s max"#,
+        r#"!overlap t "k,zero" -startCol s -endCol e"#,
+    ] {
+        let mut results = Vec::new();
+        for exchange in [Exchange::Within, Exchange::Shuffle] {
+            let mut session = Session::new(&Settings { threads: 3, exchange, ..Settings::default() }).unwrap();
+            results.push(printed(&mut session, &format!("{table} {operator}; select * from t order by all")).await);
+            assert_eq!(printed(&mut session, "!explain t").await.contains("Hash("), exchange == Exchange::Shuffle);
+        }
+        assert!(results[0].lines().count() >= 97 && results[0] == results[1], "{operator}");
+    }
+}
+
+#[test]
+fn the_reference_pages_are_those_of_the_code() {
+    for (name, page) in tailrace::reference_pages() {
+        let path = project_path("docs/reference").join(name);
+        if std::env::var_os("UPDATE_DOCS").is_some() {
+            std::fs::write(&path, &page).unwrap();
+        }
+        assert!(
+            std::fs::read_to_string(&path).unwrap() == page,
+            "{name} is stale: run UPDATE_DOCS=1 cargo test reference"
+        );
+    }
+}
