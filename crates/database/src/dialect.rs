@@ -52,6 +52,11 @@ pub trait Connection: Send {
     /// Inserts rows by the fastest path, and gives their number.
     async fn load(&mut self, table: &str, columns: &[Column], batches: Batches) -> Result<u64>;
 
+    /// What follows `insert` or `update` to override a table's own rule of replacing or ignoring rows that conflict.
+    fn conflict_override(&self, _table: &str) -> Result<&'static str> {
+        Ok("")
+    }
+
     /// The type for a new column, and whether it needs a remark to be read back as `data_type`.
     /// `key_columns` is the size of the primary key, if the column is in it.
     fn column_type(&self, data_type: &DataType, key_columns: Option<usize>) -> Option<(String, bool)>;
@@ -101,6 +106,11 @@ pub trait Dialect: Send + Sync {
         None
     }
 
+    /// Turns the checks of foreign keys on or off, where they are made row by row and not after a statement.
+    fn check_references(&self, _is_on: bool) -> Option<String> {
+        None
+    }
+
     fn column_definition(&self, column: &NewColumn) -> String;
 
     /// A statement that records a column's remark, where its definition cannot.
@@ -131,10 +141,10 @@ pub trait Dialect: Send + Sync {
         column.to_owned()
     }
 
-    /// Sets `columns` of the table, called `t`, from the staging table, called `s`.
+    /// What follows `update` to set `columns` of the table, called `t`, from the staging table, called `s`.
     fn update_from(&self, table: &str, staging: &str, columns: &[String], condition: &str) -> String {
         let changes: Vec<_> = columns.iter().map(|column| format!("{column} = s.{column}")).collect();
-        format!("update {table} as t set {} from {staging} as s where {condition}", changes.join(", "))
+        format!("{table} as t set {} from {staging} as s where {condition}", changes.join(", "))
     }
 
     fn delete_using(&self, table: &str, staging: &str, keys: &[String], condition: &str) -> String;

@@ -69,6 +69,8 @@ pub struct Column {
     pub written_as: &'static str,
     pub limits: Vec<Limit>,
     pub is_nullable: bool,
+    /// It has no default, and the server's bulk load would make one up.
+    pub must_be_given: bool,
     /// Numbers new rows by itself.
     pub is_serial: bool,
     pub is_computed: bool,
@@ -115,6 +117,7 @@ impl Column {
             written_as: "{}",
             limits: Vec::new(),
             is_nullable: true,
+            must_be_given: false,
             is_serial: false,
             is_computed: false,
             loose_collation: None,

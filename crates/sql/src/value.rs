@@ -88,7 +88,7 @@ impl Site {
         if from == to {
             return Ok(value);
         }
-        if !Caster::allows(from, to) {
+        if !Caster::allows(from, to) || (matches!(from, DataType::Duration(_) | DataType::Interval(_)) && is_text(to)) {
             bail!("cannot cast {} to {}", types::name(from), types::name(to));
         }
         // A literal that does not fit fails only if a row reaches it.
@@ -184,6 +184,15 @@ pub fn common_of<'a>(data_types: impl Iterator<Item = &'a DataType>) -> Result<D
                 .hint("cast one of them")
         })
     })
+}
+
+/// Like [`common_of`], for functions in which Spark does not take text for another type.
+pub fn alike<'a>(data_types: impl IntoIterator<Item = &'a DataType> + Clone) -> Result<DataType> {
+    let common = common_of(data_types.clone().into_iter())?;
+    if !is_text(&common) && data_types.into_iter().any(is_text) {
+        return Err(error!("text does not go with {}", types::name(&common)).hint("cast it"));
+    }
+    Ok(common)
 }
 
 /// The narrowest type that holds both, as in Spark's ANSI mode.

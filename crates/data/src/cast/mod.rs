@@ -142,6 +142,9 @@ impl Caster {
         let from = array.data_type();
         let rounding = Self { strictness: Strictness::Ansi, ..self.clone() };
         Ok(match (from, to) {
+            (Float32, Decimal128(..)) if self.strictness != Strictness::Exact => {
+                self.convert(&cast(array, &Float64)?, to)?
+            }
             // A double stands for the shortest decimal that gives it back, not for its binary value.
             (Float32 | Float64, Decimal128(..) | Decimal256(..))
             | (Decimal128(..) | Decimal256(..), Float32 | Float64) => {

@@ -38,12 +38,12 @@ impl Caster {
             }),
             DataType::Date32 => each::<Date32Type>(text, to, |text| {
                 let is_midnight = |moment: &Moment| moment.wall.time() == NaiveTime::MIN;
-                self.moment(text).filter(|moment| !is_exact || is_midnight(moment)).map(|moment| moment.days())
+                self.moment(text, false).filter(|moment| !is_exact || is_midnight(moment)).map(|moment| moment.days())
             }),
             DataType::Timestamp(_, ref zone) => {
                 let micros_type = DataType::Timestamp(TimeUnit::Microsecond, zone.clone());
                 let micros = each::<TimestampMicrosecondType>(text, &micros_type, |text| {
-                    let moment = self.moment(text).filter(|moment| !is_exact || moment.fits_micros())?;
+                    let moment = self.moment(text, true).filter(|moment| !is_exact || moment.fits_micros())?;
                     Some(match (moment.offset, zone) {
                         (None, Some(_)) => moment.instant(&self.zone).timestamp_micros(),
                         (Some(_), None) => moment.instant(&self.zone).naive_local().and_utc().timestamp_micros(),
@@ -57,14 +57,20 @@ impl Caster {
         })
     }
 
-    fn moment(&self, text: &str) -> Option<Moment> {
-        // Spark's casts also take a year, or a year and a month, alone.
-        let partial = || match text.len() {
-            4 => Moment::parse(&format!("{text}-1-1")),
-            6 | 7 => Moment::parse(&format!("{text}-1")),
+    /// Files and tables may spell a date in several ways. A cast in SQL takes those that Spark's does.
+    fn moment(&self, text: &str, needs_time: bool) -> Option<Moment> {
+        if self.strictness == Strictness::Exact {
+            return self.spellings.moment(text);
+        }
+        let text = text.strip_prefix('+').unwrap_or(text);
+        let date = text.split([' ', 'T']).next()?;
+        match date.bytes().filter(|byte| *byte == b'-').count() {
+            2 => Moment::parse(if needs_time { text.strip_suffix(['.', 'T']).unwrap_or(text) } else { date }),
+            dashes @ ..2 if date == text && !date.contains(['/', '.']) => {
+                Moment::parse(&format!("{date}{}", "-1".repeat(2 - dashes)))
+            }
             _ => None,
-        };
-        self.spellings.moment(text).or_else(|| partial().filter(|_| self.strictness != Strictness::Exact))
+        }
     }
 }
 

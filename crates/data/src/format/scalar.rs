@@ -67,14 +67,8 @@ pub fn writer<'a>(array: &'a dyn Array, notation: &Notation) -> Result<Write<'a>
                 let (sign, size) = (if ticks[row] < 0 { "-" } else { "" }, ticks[row].unsigned_abs());
                 let (hours, minutes, seconds) =
                     (size / per_second / 3600, size / per_second / 60 % 60, size / per_second % 60);
-                _ = match style {
-                    Style::Spark => {
-                        write!(out, "INTERVAL '{sign}{} {:02}:{minutes:02}:{seconds:02}", hours / 24, hours % 24)
-                    }
-                    _ => write!(out, "{sign}{hours:02}:{minutes:02}:{seconds:02}"),
-                };
+                _ = write!(out, "{sign}{hours:02}:{minutes:02}:{seconds:02}");
                 fraction((size % per_second * (1_000_000_000 / per_second)) as u32, out);
-                out.extend_from_slice(if style == Style::Spark { b"' DAY TO SECOND" } else { b"" });
             })
         }
         _ => {
@@ -83,6 +77,13 @@ pub fn writer<'a>(array: &'a dyn Array, notation: &Notation) -> Result<Write<'a>
             Box::new(move |row, out| _ = write!(out, "{}", formatter.value(row)))
         }
     })
+}
+
+/// As Spark prints a double.
+pub fn java_double(number: f64) -> String {
+    let mut text = Vec::new();
+    float(number, Style::Spark, &mut text);
+    String::from_utf8_lossy(&text).into_owned()
 }
 
 /// The fewest digits that give the number back.

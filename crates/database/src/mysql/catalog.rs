@@ -28,11 +28,12 @@ impl MySqlConnection {
             MySql.text(&name.name)
         );
         let sql = format!(
-            "select column_name, column_type, collation_name, is_nullable, extra, column_comment from information_schema.columns where {is_own} order by ordinal_position"
+            "select column_name, column_type, collation_name, is_nullable, extra, column_comment, column_default from information_schema.columns where {is_own} order by ordinal_position"
         );
         let rows = self.query(&sql).await?;
         let column = |row: &Vec<Option<String>>| Column {
             is_nullable: cell(row, 3) == "YES",
+            must_be_given: cell(row, 3) == "NO" && row[6].is_none(),
             is_serial: cell(row, 4).contains("auto_increment"),
             is_computed: ["VIRTUAL", "STORED"].iter().any(|kind| cell(row, 4).contains(kind)),
             ..types::column(cell(row, 0), cell(row, 1), row[2].as_deref(), &self.config, zone)

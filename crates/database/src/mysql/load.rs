@@ -1,7 +1,7 @@
 //! MySQL's two ways in: `LOAD DATA LOCAL`, and batched inserts where the server forbids that.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use base::{Result, bail, error};
 use bytes::Bytes;
@@ -34,9 +34,14 @@ impl MySqlConnection {
                 )
             }))
         });
-        // Whichever file the server names, it gets these rows.
-        let data = pieces.try_flatten().map_err(|error: base::Error| std::io::Error::other(error)).boxed();
-        let data = std::sync::Mutex::new(data);
+        // Whichever file the server names, it gets these rows. A refused value only ends them, since an error
+        // would close the connection, which the clean-up needs.
+        let (data, refusal) = (pieces.try_flatten(), Arc::new(OnceLock::new()));
+        let kept = refusal.clone();
+        let until_refusal = move |_: &mut (), piece: Result<Bytes>| {
+            std::future::ready(piece.map_err(|error| kept.set(error)).ok().map(Ok))
+        };
+        let data = std::sync::Mutex::new(data.scan((), until_refusal).boxed());
         self.connection.set_infile_handler(async move {
             Ok(data.into_inner().unwrap_or_else(std::sync::PoisonError::into_inner))
         });
@@ -56,6 +61,7 @@ impl MySqlConnection {
                 targets.join(", ")
             ))
             .await?;
+        refusal.get().cloned().map_or(Ok(()), Err)?;
         self.refuse_warnings().await?;
         match sent.load(Ordering::Relaxed) {
             sent if sent == loaded => Ok(loaded),

@@ -57,6 +57,10 @@ impl Dialect for MySql {
         Some(format!("select count(*) from {table} where {condition} for update"))
     }
 
+    fn check_references(&self, is_on: bool) -> Option<String> {
+        Some(format!("set foreign_key_checks = {}", u8::from(is_on)))
+    }
+
     fn column_definition(&self, column: &NewColumn) -> String {
         const MOST_COMMENT_BYTES: usize = 1024;
         let remark = column
@@ -102,7 +106,7 @@ impl Dialect for MySql {
 
     fn update_from(&self, table: &str, staging: &str, columns: &[String], condition: &str) -> String {
         let changes: Vec<_> = columns.iter().map(|column| format!("t.{column} = s.{column}")).collect();
-        format!("update {staging} as s straight_join {table} as t on {condition} set {}", changes.join(", "))
+        format!("{staging} as s straight_join {table} as t on {condition} set {}", changes.join(", "))
     }
 
     fn delete_using(&self, table: &str, _: &str, _: &[String], condition: &str) -> String {
@@ -147,12 +151,17 @@ pub async fn open(config: &Config) -> Result<Box<dyn Connection>> {
         .with_disable_built_in_roots(config.root_certificate.is_some())
         .with_root_certs(config.root_certificate.iter().map(|path| path.clone().into()).collect())
         .with_client_identity(identity.map(|(certificate, key)| ClientIdentity::new(certificate.into(), key.into())));
-    let connection = match Conn::new(plain.clone().ssl_opts((config.tls != Tls::Off).then_some(tls))).await {
+    let connection = match Conn::new(plain.clone().ssl_opts((config.tls != Tls::Off).then_some(tls.clone()))).await {
         Err(mysql_async::Error::Driver(DriverError::NoClientSslFlagFromServer)) if config.tls == Tls::IfOffered => {
             Conn::new(plain).await
         }
         Err(mysql_async::Error::Driver(DriverError::NoClientSslFlagFromServer)) => {
             return Err(error!("the URL asks for TLS, and the server does not offer it"));
+        }
+        // The driver forgives a wrong name only if the error's text holds this word, which rustls no longer puts
+        // there. It does put the name that was asked for, and only after the issuer has been verified.
+        Err(error) if config.tls == Tls::VerifiesIssuer && error.to_string().contains("not valid for name") => {
+            Conn::new(plain.ssl_opts(tls.with_danger_tls_hostname_override(Some("NotValidForName")))).await
         }
         opened => opened,
     };

@@ -172,7 +172,9 @@ pub fn for_new_column(data_type: &DataType, key_columns: Option<usize>, is_maria
         (DataType::Duration(_), _) => ("time(6)", false),
         (DataType::Time32(_) | DataType::Time64(_), _) => ("time(6)", true),
         (binary, _) if types::is_binary(binary) => ("longblob", false),
-        (other, _) if types::is_text(other) || other.is_nested() => ("longtext", other.is_nested()),
+        (other, _) if types::is_text(other) || other.is_nested() => {
+            ("longtext character set utf8mb4", other.is_nested())
+        }
         _ => return None,
     };
     Some((name.to_owned(), needs_remark))

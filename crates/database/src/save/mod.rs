@@ -186,6 +186,15 @@ impl Transaction<'_> {
     /// Rows whose serial column is null go in last, without it, so that their numbers follow all the given ones.
     async fn insert(&mut self, table: &Table, rows: &Rows) -> Result<u64> {
         let (target, columns) = (self.dialect.table(&table.name), columns::matched(table, rows.fields())?);
+        let is_lacking = |own: &&Column| {
+            own.must_be_given
+                && !(own.is_serial || own.is_computed)
+                && columns.iter().all(|given| given.name != own.name)
+        };
+        if let Some(lacking) = table.columns.iter().find(is_lacking).filter(|_| rows.count() > 0) {
+            return Err(error!("the data lacks the column `{}`, which has no default", lacking.name)
+                .hint("add it in a `select`"));
+        }
         let order = table.unique_keys.first().map_or(&[][..], Vec::as_slice);
         let Some(serial) = columns.iter().position(|column| column.is_serial) else {
             return self.load(&target, rows.all(), columns, order).await;

@@ -20,7 +20,7 @@ impl Transaction<'_> {
         {
             self.connection.query(&statement).await.at(span)?;
         }
-        for reference in references {
+        for reference in &references {
             let (theirs, ours): (Vec<_>, Vec<_>) = reference
                 .columns
                 .iter()
@@ -40,12 +40,18 @@ impl Transaction<'_> {
                 .hint("upsert instead: `save append` with `idCol`"));
             }
         }
-        let all = format!("delete from {target}");
-        self.connection
-            .execute(&if replace_where.is_some() { format!("{all} where {condition}") } else { all })
-            .await
-            .at(span)
-            .map(drop)
+        // Rows that refer to each other go together, and no row that stays refers to any of them.
+        let checks = |is_on| {
+            self.dialect
+                .check_references(is_on)
+                .filter(|_| references.iter().any(|reference| reference.from == table.name))
+        };
+        let delete =
+            format!("delete from {target}{}", replace_where.map(|_| format!(" where {condition}")).unwrap_or_default());
+        for statement in [checks(false), Some(delete), checks(true)].into_iter().flatten() {
+            self.connection.execute(&statement).await.at(span)?;
+        }
+        Ok(())
     }
 
     /// The rows inside the condition are now just the new ones, so any that are missing from it lie outside.

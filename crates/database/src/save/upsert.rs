@@ -52,10 +52,12 @@ impl Transaction<'_> {
             &quoted(&changed),
             &format!("{same_key}{}", is_newer.unwrap_or_default()),
         );
+        let strictly = self.connection.conflict_override(&target)?;
+        let update = format!("update{strictly} {update}");
         let all = quoted(&columns.iter().collect::<Vec<_>>()).join(", ");
         let is_new = format!("not exists (select 1 from {target} as t where {same_key})");
         let insert = format!(
-            "insert into {target} ({all}) {} select {all} from {STAGING} as s where {is_new}",
+            "insert{strictly} into {target} ({all}) {} select {all} from {STAGING} as s where {is_new}",
             self.dialect.insert_modifier()
         );
         let updated = if changed.is_empty() { 0 } else { self.connection.execute(&update).await? };

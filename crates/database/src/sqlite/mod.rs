@@ -58,8 +58,17 @@ impl Dialect for Sqlite {
     }
 }
 
-/// The connection is away while a thread of its own reads.
+/// The connection is away while a thread of its own uses it.
 struct SqliteConnection(Option<rusqlite::Connection>);
+
+/// Stops the running statement when it is dropped.
+struct Interrupt(Option<rusqlite::InterruptHandle>);
+
+impl Drop for Interrupt {
+    fn drop(&mut self) {
+        self.0.iter().for_each(rusqlite::InterruptHandle::interrupt);
+    }
+}
 
 pub fn open(config: &Config) -> Result<Box<dyn Connection>> {
     if let Some(folder) = std::path::Path::new(&config.database).parent() {
@@ -88,6 +97,15 @@ impl SqliteConnection {
         self.0.as_ref().ok_or_else(|| error!("the connection is closed"))
     }
 
+    /// Does `work` on a thread of its own, so that an interrupt is noticed meanwhile and stops it.
+    async fn aside<T: Send + 'static>(&mut self, work: impl FnOnce(&Self) -> Result<T> + Send + 'static) -> Result<T> {
+        let mut guard = Interrupt(Some(self.get()?.get_interrupt_handle()));
+        let away = Self(self.0.take());
+        let (outcome, back) = tokio::task::spawn_blocking(move || (work(&away), away)).await?;
+        (guard.0, *self) = (None, back);
+        outcome
+    }
+
     fn rows(&self, sql: &str) -> Result<TextRows> {
         let mut statement = self.get()?.prepare(sql).map_err(failure)?;
         let width = statement.column_count();
@@ -103,19 +121,14 @@ impl SqliteConnection {
             .map_err(failure)
     }
 
-    fn insert(&self, table: &str, columns: &[Column], values: &[ArrayRef], rows: usize) -> rusqlite::Result<()> {
+    fn insert(&self, start: &str, columns: &[Column], values: &[ArrayRef], rows: usize) -> rusqlite::Result<()> {
         let Some(connection) = &self.0 else { return Err(rusqlite::Error::InvalidQuery) };
         let names: Vec<_> = columns.iter().map(|column| Sqlite.quote(&column.name)).collect();
         let (row_slots, step) =
             (format!("({})", vec!["?"; columns.len()].join(",")), (VALUES_PER_INSERT / columns.len().max(1)).max(1));
         let sql = |count: usize| match columns.len() {
-            0 => format!("insert into {table} default values"),
-            // `or abort` overrides a table's own `on conflict replace` or `ignore`, which would lose rows.
-            _ => format!(
-                "insert or abort into {table} ({}) values {}",
-                names.join(", "),
-                vec![row_slots.as_str(); count].join(",")
-            ),
+            0 => format!("{start} default values"),
+            _ => format!("{start} ({}) values {}", names.join(", "), vec![row_slots.as_str(); count].join(",")),
         };
         let step = if columns.is_empty() { 1 } else { step };
         let (cells, whole): (Vec<_>, _) =
@@ -152,14 +165,18 @@ fn cells<'a>(values: &'a ArrayRef, column: &Column) -> Box<dyn Fn(usize) -> Valu
 #[async_trait]
 impl Connection for SqliteConnection {
     async fn execute(&mut self, sql: &str) -> Result<u64> {
-        let connection = self.get()?;
-        let before = connection.total_changes();
-        connection.execute_batch(sql).map_err(failure)?;
-        Ok(if connection.total_changes() == before { 0 } else { connection.changes() })
+        let sql = sql.to_owned();
+        let execute = move |away: &Self| {
+            let (connection, before) = (away.get()?, away.get()?.total_changes());
+            connection.execute_batch(&sql).map_err(failure)?;
+            Ok(if connection.total_changes() == before { 0 } else { connection.changes() })
+        };
+        self.aside(execute).await
     }
 
     async fn query(&mut self, sql: &str) -> Result<TextRows> {
-        self.rows(sql)
+        let sql = sql.to_owned();
+        self.aside(move |away| away.rows(&sql)).await
     }
 
     async fn describe(&mut self, name: &TableName, zone: Tz) -> Result<Option<Table>> {
@@ -241,9 +258,9 @@ impl Connection for SqliteConnection {
     }
 
     async fn read(&mut self, sql: &str, mut sink: RowSink) -> Result<()> {
-        let (connection, sql) = (self.0.take().ok_or_else(|| error!("the connection is closed"))?, sql.to_owned());
-        let read = move || {
-            let mut statement = connection.prepare(&sql).map_err(failure)?;
+        let sql = sql.to_owned();
+        let read = move |away: &Self| {
+            let mut statement = away.get()?.prepare(&sql).map_err(failure)?;
             let mut rows = statement.raw_query();
             while let Some(row) = rows.next().map_err(failure)? {
                 let is_full = sink.row(|at, _, cells| {
@@ -261,21 +278,26 @@ impl Connection for SqliteConnection {
                     futures::executor::block_on(sink.flush())?;
                 }
             }
-            drop(rows);
-            drop(statement);
-            futures::executor::block_on(sink.flush()).map(|()| connection)
+            futures::executor::block_on(sink.flush())
         };
-        self.0 = Some(tokio::task::spawn_blocking(read).await??);
-        Ok(())
+        self.aside(read).await
     }
 
     async fn load(&mut self, table: &str, columns: &[Column], mut batches: Batches) -> Result<u64> {
-        let mut count = 0;
+        let (start, mut count) = (format!("insert{} into {table}", self.conflict_override(table)?), 0);
         while let Some(batch) = batches.try_next().await? {
-            self.insert(table, columns, batch.columns(), batch.num_rows()).map_err(failure)?;
+            let (start, columns) = (start.clone(), columns.to_vec());
             count += batch.num_rows() as u64;
+            self.aside(move |away| away.insert(&start, &columns, batch.columns(), batch.num_rows()).map_err(failure))
+                .await?;
         }
         Ok(count)
+    }
+
+    /// `or abort` would also override the same words in its triggers, so it is done only where it is needed.
+    fn conflict_override(&self, table: &str) -> Result<&'static str> {
+        let tables = self.rows("select name from sqlite_master where type = 'table' and sql like '%conflict%'")?;
+        Ok(if tables.iter().any(|row| Sqlite.quote(cell(row, 0)) == table) { " or abort" } else { "" })
     }
 
     fn column_type(&self, data_type: &DataType, _: Option<usize>) -> Option<(String, bool)> {

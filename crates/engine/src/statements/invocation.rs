@@ -51,6 +51,9 @@ impl Invocation {
         let Some(extension) =
             session.extensions.iter().rfind(|known| names::same(known.about().macro_name, &call.name.text)).cloned()
         else {
+            if names::same("kill", &call.name.text) {
+                return Err(error!("there is no job to kill: a script runs in the foreground").at(call.name.span));
+            }
             if ["sh", "hdfs", "fs", "python", "ray", "plugin"].iter().any(|name| names::same(name, &call.name.text)) {
                 return Err(error!(
                     "`!{}` is not supported: scripts run no shell commands, and use no HDFS or plugins",

@@ -80,6 +80,21 @@ impl Binder<'_> {
                 if is_window && call.over.is_none() {
                     bail!("`{name}` needs `over (order by …)`");
                 }
+                if is_distinct && call.over.is_some() {
+                    return Err(error!("a window takes no `distinct`").hint("count with size(collect_set(x) over …)"));
+                }
+                let has_bounds =
+                    matches!(&call.over, Some(ast::WindowType::WindowSpec(spec)) if spec.window_frame.is_some());
+                if is_window
+                    && has_bounds
+                    && name != "nth_value"
+                    && !call
+                        .over
+                        .iter()
+                        .any(|over| over.to_string().ends_with("ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW"))
+                {
+                    bail!("`{name}` takes no `rows` or `range`");
+                }
                 let frame = call.over.as_ref().map(|over| self.frame(over, is_window, site, scope)).transpose()?;
                 // What an aggregate reads is the input: no select item, and no other aggregate.
                 let mut inner = Scope {

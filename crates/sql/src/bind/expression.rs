@@ -1,18 +1,14 @@
 //! Expressions.
 
-use std::sync::Arc;
-
 use base::number::Number;
-use base::{At, Result, bail, error};
-use datafusion::common::Spans;
-use datafusion::logical_expr::expr::{Exists, InSubquery};
-use datafusion::logical_expr::{Expr, Operator, Subquery, binary_expr};
+use base::{At, Result, error};
+use datafusion::logical_expr::{Expr, Operator, binary_expr};
 use datafusion::sql::sqlparser::ast::{self, AccessExpr, BinaryOperator, Subscript, UnaryOperator};
 
-use super::scope::{Column, Relation, Scope};
+use super::scope::Scope;
 use super::{Binder, naming, unsupported};
 use crate::operators::Arithmetic;
-use crate::value::{Site, Value, common_of};
+use crate::value::{Site, Value};
 
 impl Binder<'_> {
     pub(super) fn expression(&mut self, expression: &ast::Expr, scope: &mut Scope) -> Result<Value> {
@@ -130,24 +126,9 @@ impl Binder<'_> {
                 self.structure(values, matches!(expression, E::Struct { .. }), site, scope)?
             }
             E::Function(call) => self.call(call, site, scope)?,
-            E::Subquery(query) => {
-                let (subquery, value) = self.subquery(query, scope, |relation| Ok(relation.values()))?;
-                Value::new(Expr::ScalarSubquery(subquery), only(value)?.data_type)
-            }
-            E::Exists { subquery, negated } => Value::boolean(Expr::Exists(Exists::new(
-                self.subquery(subquery, scope, |relation| Ok(relation.values()))?.0,
-                *negated,
-            ))),
-            E::InSubquery { expr, subquery, negated } => {
-                let mut needle = self.expression(expr, scope)?;
-                let (subquery, _) = self.subquery(subquery, scope, |relation| {
-                    let listed = only(relation.values())?;
-                    let common = common_of([&needle.data_type, &listed.data_type].into_iter())?;
-                    needle = site.comparable(site.cast(needle.clone(), &common)?);
-                    Ok(vec![site.comparable(site.cast(listed, &common)?)])
-                })?;
-                Value::boolean(Expr::InSubquery(InSubquery::new(Box::new(needle.expr), subquery, *negated)))
-            }
+            E::Subquery(query) => self.scalar_subquery(query, site, scope)?,
+            E::Exists { subquery, negated } => negate_if(negated, self.exists(subquery, site, scope)?),
+            E::InSubquery { expr, subquery, negated } => negate_if(negated, self.is_in(expr, subquery, false, scope)?),
             other => return unsupported(format_args!("`{other}`")),
         })
     }
@@ -265,28 +246,4 @@ impl Binder<'_> {
         }
         Ok(site.structure(fields))
     }
-
-    /// Plans a subquery that may use this query's columns. `outputs` picks what it gives.
-    fn subquery(
-        &mut self,
-        query: &ast::Query,
-        scope: &Scope,
-        outputs: impl FnOnce(&Relation) -> Result<Vec<Value>>,
-    ) -> Result<(Subquery, Vec<Value>)> {
-        self.outer.push(scope.columns.to_vec());
-        let relation = self.query(query);
-        self.outer.pop();
-        let relation = relation?;
-        let columns = outputs(&relation)?.into_iter().map(|value| Column::new(String::new(), value)).collect();
-        let relation = Relation::select(relation.plan, columns)?;
-        let (values, outer_ref_columns) = (relation.values(), relation.plan.all_out_ref_exprs());
-        Ok((Subquery { subquery: Arc::new(relation.plan), outer_ref_columns, spans: Spans::new() }, values))
-    }
-}
-
-fn only(mut values: Vec<Value>) -> Result<Value> {
-    if values.len() != 1 {
-        bail!("this subquery must give one column, and gives {}", values.len());
-    }
-    Ok(values.remove(0))
 }

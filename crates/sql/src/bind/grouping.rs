@@ -78,7 +78,10 @@ impl Grouping {
         if group.is_empty() && aggregates.0.is_empty() {
             aggregates.add(site.count_rows());
         }
-        let plan = LogicalPlanBuilder::from(input).aggregate(group, aggregates.aliased())?.build()?;
+        // In Spark, not even a rollup's total has a row when there is no input.
+        let has_rows = self.sets.is_some().then(|| aggregates.add(site.count_rows()).expr.gt(Value::from(0i64).expr));
+        let grouped = LogicalPlanBuilder::from(input).aggregate(group, aggregates.aliased())?;
+        let plan = has_rows.into_iter().try_fold(grouped, LogicalPlanBuilder::filter)?.build()?;
         for expression in later {
             *expression = substitute(expression.clone(), &readers)?;
             let used = expression.column_refs();

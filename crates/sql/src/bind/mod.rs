@@ -13,6 +13,7 @@ mod pivot;
 mod query;
 mod scope;
 mod select;
+mod subquery;
 mod window;
 
 use base::time::Clock;

@@ -124,6 +124,8 @@ pub struct Scope<'a> {
     /// The select list so far.
     pub aliases: Vec<Column>,
     pub aliases_first: bool,
+    /// The expression is part of a `where`.
+    pub is_filter: bool,
     pub named_windows: &'a [NamedWindowDefinition],
     /// A pivot limits every aggregate to these rows.
     pub only_where: Option<Expr>,
@@ -207,7 +209,7 @@ impl Binder<'_> {
 }
 
 /// A column of an enclosing query, as a subquery refers to it.
-fn from_outside(value: Value) -> Result<Value> {
+pub fn from_outside(value: Value) -> Result<Value> {
     let outside = |part| match part {
         Expr::Column(column) => Ok(Transformed::yes(Expr::OuterReferenceColumn(
             types::field(&column.name, value.data_type.clone()),

@@ -36,11 +36,8 @@ impl Binder<'_> {
             return unsupported("`cluster by` or `distribute by`").at(site.span);
         }
         let input = self.tables(select)?;
-        let condition = select
-            .selection
-            .as_ref()
-            .map(|condition| self.condition(condition, &mut Scope::new(&input.columns)))
-            .transpose()?;
+        let condition =
+            select.selection.as_ref().map(|condition| self.filter(condition, &input.columns)).transpose()?;
         let mut plan = filter(input.plan, condition)?;
 
         let (aggregates, windows) = (Some(Pending::default()), Some(Pending::default()));

@@ -8,7 +8,7 @@ use data::types::{self, TEXT};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::functions_aggregate::{
     approx_distinct, array_agg, average, bit_and_or_xor, bool_and_or, correlation, count, covariance, first_last,
-    grouping, min_max, percentile_cont, regr, stddev, sum, variance,
+    grouping, min_max, regr, stddev, sum, variance,
 };
 use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment, WindowFunction, WindowFunctionParams};
 use datafusion::logical_expr::{
@@ -16,6 +16,8 @@ use datafusion::logical_expr::{
 };
 
 use super::Wants::{Any, Boolean, Double, Long, Number, Text};
+use super::rowwise::rowwise;
+use super::sliding::Afresh;
 use super::{Call, Function, Kind};
 use crate::operators::Arithmetic;
 use crate::value::{Site, Value, decimal};
@@ -81,6 +83,11 @@ pub const FUNCTIONS: &[Function] = &[
     }),
     aggregate("min max", |it| {
         let value = it.call.site.comparable(it.call.take([Any])?[0].clone());
+        if value.data_type.is_nested() {
+            // DataFusion puts the nulls inside arrays and structs last.
+            let all = collect(it, value)?;
+            return it.call.site.call(&format!("array_{}", it.call.name), vec![all]);
+        }
         let function = if it.call.name == "min" { min_max::min_udaf() } else { min_max::max_udaf() };
         Ok(it.compute(function, vec![value.clone()], value.data_type))
     }),
@@ -140,9 +147,20 @@ pub const FUNCTIONS: &[Function] = &[
     aggregate("regr_intercept", |it| doubles(it, regr::regr_intercept_udaf(), 2)),
     aggregate("regr_avgx", |it| doubles(it, regr::regr_avgx_udaf(), 2)),
     aggregate("regr_avgy", |it| doubles(it, regr::regr_avgy_udaf(), 2)),
-    aggregate("median", |it| percentile(it, it.call.take([Double])?[0].clone(), 0.5.into())),
+    aggregate("median", |it| percentile(it, it.call.take([Double])?[0].clone(), 0.5.into(), true)),
     aggregate("percentile", |it| {
-        it.call.take([Double, Double]).and_then(|[value, share]| percentile(it, value, share))
+        it.call.take([Double, Any]).and_then(|[value, share]| percentile(it, value, share, true))
+    }),
+    aggregate("percentile_approx approx_percentile", |it| {
+        let mut values = it.call.some(2, &[Any, Any, Long])?;
+        percentile(it, values.remove(0), values.remove(0), false)
+    }),
+    rowwise!("#place_below", (count: i32, share: f64) -> i32 { place(count, share)?.floor() as i32 }),
+    rowwise!("#place_above", (count: i32, share: f64) -> i32 { place(count, share)?.ceil() as i32 }),
+    rowwise!("#place_reaching", (count: i32, share: f64) -> i32 { (place(count + 1, share)?.ceil() as i32 - 1).max(0) }),
+    rowwise!("#interpolate", (below: f64, above: f64, count: i32, share: f64) -> f64 {
+        let place = place(count, share)?;
+        if below == above { below } else { (place.ceil() - place) * below + (place - place.floor()) * above }
     }),
     aggregate("percentile_cont", |it| {
         let ([share], [(value, ascends)]) = (it.call.take([Double])?, &std::mem::take(&mut it.within_group)[..]) else {
@@ -151,7 +169,7 @@ pub const FUNCTIONS: &[Function] = &[
         let Some(datafusion::common::ScalarValue::Float64(Some(share))) = share.literal() else {
             bail!("the share must be a constant")
         };
-        percentile(it, it.call.coerce(value.clone(), Double)?, if *ascends { *share } else { 1.0 - share }.into())
+        percentile(it, it.call.coerce(value.clone(), Double)?, if *ascends { *share } else { 1.0 - share }.into(), true)
     }),
     aggregate("grouping", |it| {
         let bit = it.compute(grouping::grouping_udaf(), it.call.take([Any])?.into(), DataType::Int32);
@@ -179,7 +197,14 @@ impl Aggregation<'_> {
     }
 
     fn compute(&mut self, function: Arc<AggregateUDF>, arguments: Vec<Value>, result_type: DataType) -> Value {
-        if self.frame.is_some() {
+        if let Some(frame) = &self.frame {
+            let subtracts_exactly = matches!(function.name(), "count" | "min" | "max")
+                || (function.name() == "sum" && !result_type.is_floating());
+            let function = if frame.bounds.is_ever_expanding() || subtracts_exactly {
+                function
+            } else {
+                Arc::new(Afresh(function).into())
+            };
             return self.over(function.into(), arguments, result_type);
         }
         let arguments = arguments.into_iter().map(|value| value.expr).collect();
@@ -232,8 +257,38 @@ fn bits(it: &mut Aggregation, function: Arc<AggregateUDF>) -> Result<Value> {
     }
 }
 
-fn percentile(it: &mut Aggregation, value: Value, share: Value) -> Result<Value> {
-    Ok(it.compute(percentile_cont::percentile_cont_udaf(), vec![value, share], DataType::Float64))
+/// `share` is a constant, or an array of them. `is_exact` interpolates; otherwise the result is one of the values.
+fn percentile(it: &mut Aggregation, value: Value, share: Value, is_exact: bool) -> Result<Value> {
+    let site = it.call.site;
+    let sorted = site.call("sort_array", vec![collect(it, value)?])?;
+    let one = |share: Value| {
+        let (size, share) = (site.call("size", vec![sorted.clone()])?, site.coerce(share, &DataType::Float64)?);
+        let at =
+            |name: &str| site.call("get", vec![sorted.clone(), site.call(name, vec![size.clone(), share.clone()])?]);
+        match is_exact {
+            true => {
+                site.call("#interpolate", vec![at("#place_below")?, at("#place_above")?, size.clone(), share.clone()])
+            }
+            false => at("#place_reaching"),
+        }
+    };
+    match (&share.expr, &share.data_type) {
+        (Expr::ScalarFunction(array), DataType::List(element)) if array.name() == "array" => {
+            let all = array.args.iter().map(|share| one(Value::new(share.clone(), element.data_type().clone())));
+            let is_filled = site.compare(site.call("size", vec![sorted.clone()])?, Operator::Gt, 0.into())?.expr;
+            site.choose(vec![(is_filled, site.call("array", all.collect::<Result<_>>()?)?)], Value::null())
+        }
+        _ => one(share),
+    }
+}
+
+/// Where a share of the way from the first value to the last lies.
+fn place(count: i32, share: f64) -> Result<f64> {
+    if (0.0..=1.0).contains(&share) {
+        Ok(f64::from(count - 1) * share)
+    } else {
+        Err(error!("a percentile is from 0 to 1, not {share}"))
+    }
 }
 
 /// The values that are not null.

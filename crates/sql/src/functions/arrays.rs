@@ -14,7 +14,7 @@ use super::pool::Pool;
 use super::rowwise::{any_null, shared};
 use super::{Call, Function, scalar};
 use crate::kernel::Batch;
-use crate::value::{Value, common_of};
+use crate::value::{Value, alike};
 
 const MOST_ELEMENTS: i64 = 100_000_000;
 const LIST: Wants = Wants::Array;
@@ -50,11 +50,14 @@ pub const FUNCTIONS: &[Function] = &[
         let [list] = call.take([LIST])?;
         call.kernel("array_extreme", [list.clone(), (call.name == "array_max").into()], element_type(&list), |batch| {
             let pool = Pool::lists_of(batch, 1)?;
-            let order = pool.order(SortOptions::new(flag(batch, 1), false))?;
-            pool.elements(|row| Ok(pool.range(0, row).min_by(|a, b| order(*a, *b))))
+            let order = pool.order(SortOptions::new(flag(batch, 1), !flag(batch, 1)))?;
+            pool.elements(|row| Ok(pool.range(0, row).filter(|&at| pool.is_valid(at)).min_by(|a, b| order(*a, *b))))
         })
     }),
     scalar("array_contains", |call| {
+        if call.arguments.iter().any(|value| value.data_type.is_null()) {
+            bail!("a null needs a type here, as in cast(null as int)");
+        }
         call.kernel("array_contains", with_element(&call)?, DataType::Boolean, |batch| {
             let pool = Pool::with_element(batch)?;
             let found = pool.matches(batch)?.into_iter().enumerate().map(|(row, position)| {
@@ -274,7 +277,7 @@ fn pair(call: &Call) -> Result<Vec<Value>> {
 /// An array and a value of its elements' type.
 fn with_element(call: &Call) -> Result<Vec<Value>> {
     let [list, element] = call.take([LIST, Any])?;
-    let common = common_of([&element_type(&list), &element.data_type].into_iter())?;
+    let common = alike([&element_type(&list), &element.data_type])?;
     Ok(vec![call.site.cast(list, &types::list_of(common.clone()))?, call.site.cast(element, &common)?])
 }
 
@@ -365,9 +368,12 @@ fn sequence(call: Call) -> Result<Value> {
             })?;
         return site.cast(numbers, &types::list_of(if common.is_null() { DataType::Int32 } else { common }));
     }
-    let step = given.get(2).map_or_else(|| crate::operators::interval_literal("1 day"), |step| Ok(step.clone()))?;
-    let step = step.literal().ok_or_else(|| error!("the step must be a constant interval"))?;
-    let step = step.cast_to(&DataType::Interval(datafusion::arrow::datatypes::IntervalUnit::MonthDayNano))?;
-    let times = bounds.into_iter().map(|bound| site.coerce(bound, &types::TIMESTAMP)).chain([Ok(step.into())]);
-    site.cast(site.library("generate_series", times.collect::<Result<_>>()?)?, &types::list_of(common))
+    let step = match given.get(2) {
+        Some(step) if step.data_type == crate::operators::MONTHS => {
+            [site.retype(step.clone(), DataType::Int32), 0i64.into()]
+        }
+        Some(step) => [0.into(), site.retype(site.cast(step.clone(), &crate::operators::DURATION)?, DataType::Int64)],
+        None => [0.into(), 0i64.into()],
+    };
+    site.cast(site.call("#times", bounds.into_iter().chain(step).collect())?, &types::list_of(common))
 }

@@ -1,6 +1,6 @@
 //! Conditions, nulls and casts.
 
-use base::{Result, bail, error};
+use base::{Result, error};
 use data::{Strictness, parse_type};
 use datafusion::arrow::array::{AsArray, new_null_array};
 use datafusion::arrow::datatypes::DataType;
@@ -47,6 +47,7 @@ pub const FUNCTIONS: &[Function] = &[
         call.site.choose(vec![(call.site.call("isnan", vec![value.clone()])?.expr, other)], value)
     }),
     scalar("greatest least", |call| {
+        crate::value::alike(call.arguments.iter().map(|value| &value.data_type))?;
         let (values, _) = call.site.unify(call.many(2, &[], Any)?)?;
         call.site.library(call.name, values.into_iter().map(|value| call.site.comparable(value)).collect())
     }),
@@ -95,9 +96,6 @@ fn cast(call: Call, strictness: Strictness) -> Result<Value> {
                 86_400.into(),
             )?;
             call.site.cast_as(days, &to, strictness)
-        }
-        (DataType::Interval(_), text) if data::types::is_text(text) => {
-            bail!("an interval of months cannot be cast to text")
         }
         _ => call.site.cast_as(value, &to, strictness),
     }

@@ -8,6 +8,7 @@ use data::{Caster, Spellings, Strictness, TextBuilder, parse_schema, parse_type,
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::DataType;
 use serde_json::Value as Json;
+use serde_json::value::RawValue;
 
 use super::Wants::{Any, Text};
 use super::rowwise::{rowwise, shared};
@@ -19,6 +20,7 @@ pub const FUNCTIONS: &[Function] = &[
         let ([text, _], zone) = (call.take([Text, Text])?, call.site.zone());
         let spelt = call.constant_text(1)?;
         let result_type = parse_type(spelt, zone).or_else(|_| parse_schema(spelt, zone).map(DataType::Struct))?;
+        let text = call.site.call("nullif", vec![call.site.call("btrim", vec![text])?, "".into()])?;
         call.kernel("from_json", [text], result_type, |batch| {
             parse_json(
                 batch.columns[0].as_string_view(),
@@ -45,12 +47,14 @@ pub const FUNCTIONS: &[Function] = &[
         })
     }),
     rowwise!("get_json_object", (text: &str, path: &str) -> String {
-        match (serde_json::from_str(text), path.strip_prefix('$')) {
-            (Ok(json), Some(steps)) => follow(&json, steps)?.and_then(unquoted),
-            _ => None,
+        match path.strip_prefix('$').and_then(steps) {
+            Some(steps) if steps.contains(&"*") => {
+                return Err(error!("`*` in a JSON path is not supported").hint("use from_json, and then the array's fields"));
+            }
+            steps => steps.and_then(|steps| extract(text, &steps)),
         }
     }),
-    rowwise!("#json_field", (text: &str, name: &str) -> String { serde_json::from_str::<Json>(text).ok().and_then(|json| unquoted(json.get(name)?)) }),
+    rowwise!("#json_field", (text: &str, name: &str) -> String { extract(text, &[name]) }),
     scalar("#json_tuple", |call| {
         let values = call.many(2, &[], Text)?;
         let field = |(at, name): (usize, &crate::value::Value)| {
@@ -62,24 +66,72 @@ pub const FUNCTIONS: &[Function] = &[
     rowwise!("json_array_length", (text: &str) -> i32 { serde_json::from_str::<Vec<Json>>(text).ok().map(|items| items.len() as i32) }),
 ];
 
-fn unquoted(json: &Json) -> Option<String> {
-    (!json.is_null()).then(|| json.as_str().map_or_else(|| json.to_string(), str::to_owned))
+/// The names and the `[positions` of a path such as `.a['b'][0]`.
+fn steps(mut path: &str) -> Option<Vec<&str>> {
+    let mut steps = Vec::new();
+    while !path.is_empty() {
+        let (step, rest) = match (path.strip_prefix("['"), path.strip_prefix('.')) {
+            (Some(rest), _) => rest.split_once("']")?,
+            (_, Some(rest)) => rest.split_at(rest.find(['.', '[']).unwrap_or(rest.len())),
+            _ => path.split_once(']').filter(|_| path.starts_with('['))?,
+        };
+        steps.push(if step == "[*" { "*" } else { step });
+        path = rest;
+    }
+    Some(steps)
 }
 
-/// Follows `.name`, `['name']` and `[0]`.
-fn follow<'a>(json: &'a Json, steps: &str) -> Result<Option<&'a Json>> {
-    if steps.starts_with("[*]") || steps.starts_with(".*") {
-        return Err(error!("`*` in a JSON path is not supported").hint("use from_json, and then the array's fields"));
+/// A string without its quotes, or any other value as JSON in which long integers stay whole.
+fn extract(text: &str, steps: &[&str]) -> Option<String> {
+    let mut value: &RawValue = serde_json::Deserializer::from_str(text).into_iter().next()?.ok()?;
+    for step in steps {
+        value = match step.strip_prefix('[') {
+            Some(position) => {
+                serde_json::from_str::<Vec<&RawValue>>(value.get()).ok()?.get(position.parse::<usize>().ok()?)?
+            }
+            None => members(value)?.into_iter().find(|(name, _)| name == step)?.1,
+        };
     }
-    let step = if let Some(rest) = steps.strip_prefix("['") {
-        rest.split_once("']").and_then(|(name, rest)| Some((json.get(name)?, rest)))
-    } else if let Some(rest) = steps.strip_prefix('[') {
-        rest.split_once(']').and_then(|(index, rest)| Some((json.get(index.parse::<usize>().ok()?)?, rest)))
-    } else if let Some(rest) = steps.strip_prefix('.') {
-        let (name, rest) = rest.split_at(rest.find(['.', '[']).unwrap_or(rest.len()));
-        json.get(name).map(|child| (child, rest))
-    } else {
-        return Ok(steps.is_empty().then_some(json));
-    };
-    step.map_or(Ok(None), |(child, rest)| follow(child, rest))
+    serde_json::from_str(value.get()).unwrap_or_else(|_| compact(value))
+}
+
+/// An object's members, with any that share a name.
+fn members(object: &RawValue) -> Option<Vec<(String, &RawValue)>> {
+    let (mut members, mut rest) = (Vec::new(), object.get().strip_prefix('{')?);
+    while let Some(start) = rest.find('"') {
+        let mut names = serde_json::Deserializer::from_str(&rest[start..]).into_iter();
+        let name = names.next()?.ok()?;
+        rest = rest[start + names.byte_offset()..].split_once(':')?.1;
+        let mut values = serde_json::Deserializer::from_str(rest).into_iter();
+        members.push((name, values.next()?.ok()?));
+        rest = &rest[values.byte_offset()..];
+    }
+    Some(members)
+}
+
+fn compact(value: &RawValue) -> Option<String> {
+    let (mut result, mut rest) = (String::new(), value.get());
+    while let Some(first) = rest.chars().next() {
+        let mut strings = serde_json::Deserializer::from_str(rest).into_iter::<String>();
+        let length = match first {
+            '"' => strings
+                .next()?
+                .ok()
+                .map(|text| result += &Json::from(text).to_string())
+                .map(|()| strings.byte_offset())?,
+            '-' | '0'..='9' => {
+                let number =
+                    &rest[..rest.find(|c: char| !c.is_ascii_digit() && !"+-.eE".contains(c)).unwrap_or(rest.len())];
+                let double = number.parse::<f64>().ok().filter(|_| number.contains(['.', 'e', 'E']));
+                result += &double.map_or(number.to_owned(), data::format::java_double);
+                number.len()
+            }
+            _ => {
+                result.push(first);
+                first.len_utf8()
+            }
+        };
+        rest = rest[length..].trim_start();
+    }
+    Some(result)
 }

@@ -105,7 +105,13 @@ pub const FUNCTIONS: &[Function] = &[
         };
         call.site.call("map_from_arrays", vec![joined("map_keys")?, joined("map_values")?])
     }),
-    scalar("str_to_map", |call| call.site.library("str_to_map", call.some(1, &[Text, Text, Text])?)),
+    scalar("str_to_map", |call| {
+        let call = call.defaults(1, [",".into(), ":".into()]);
+        let part = |at: i32| {
+            call.site.call("#pair_parts", call.take([Text, Text, Text])?.into_iter().chain([at.into()]).collect())
+        };
+        call.site.call("map_from_arrays", vec![part(0)?, part(1)?])
+    }),
 ];
 
 /// The one argument, with the types of its keys and its values.

@@ -51,8 +51,8 @@ pub const FUNCTIONS: &[Function] = &[
         _ if call.name == "floor" => call.forward("#floor"),
         _ => call.forward("#ceil"),
     }),
-    rowwise!("#floor", (x: f64) -> i64 { x.floor() as i64 }),
-    rowwise!("#ceil", (x: f64) -> i64 { x.ceil() as i64 }),
+    rowwise!("#floor", (x: f64) -> i64 { whole(x.floor())? }),
+    rowwise!("#ceil", (x: f64) -> i64 { whole(x.ceil())? }),
     rowwise!("rint", (x: f64) -> f64 { x.round_ties_even() }),
     rowwise!("sign signum", (x: f64) -> f64 { if x == 0.0 { x } else { x.signum() } }),
     rowwise!("sqrt", (x: f64) -> f64 { x.sqrt() }),
@@ -69,12 +69,17 @@ pub const FUNCTIONS: &[Function] = &[
     scalar("sin cos tan cot sec csc asin acos atan sinh cosh tanh asinh acosh atanh degrees radians", |call| {
         call.library([Double])
     }),
-    scalar("atan2 hypot", |call| call.library([Double, Double])),
+    rowwise!("atan2", (y: f64, x: f64) -> f64 { (y + 0.0).atan2(x + 0.0) }),
+    scalar("hypot", |call| call.library([Double, Double])),
     scalar("pi", |call| call.take([]).map(|[]| std::f64::consts::PI.into())),
     scalar("e", |call| call.take([]).map(|[]| std::f64::consts::E.into())),
     scalar("rand random", |call| call.site.library("random", call.take([])?.into())),
     rowwise!("factorial", (n: i32) -> i64 { (0..=20).contains(&n).then(|| (1..=i64::from(n)).product::<i64>()) }),
-    scalar("width_bucket", |call| call.site.cast(call.library([Double, Double, Double, Int])?, &DataType::Int64)),
+    rowwise!("width_bucket", (x: f64, first: f64, last: f64, count: i64) -> i64 {
+        let share = (x - first) / (last - first);
+        let is_valid = count > 0 && count < i64::MAX && !x.is_nan() && first != last && first.is_finite() && last.is_finite();
+        is_valid.then(|| if share < 0.0 { 0 } else if share >= 1.0 { count + 1 } else { (count as f64 * (x - first) / (last - first)) as i64 + 1 })
+    }),
     rowwise!("bin", (n: i64) -> String { format!("{n:b}") }),
     rowwise!("conv", (digits: &str, from: i32, to: i32) -> String { convert_base(digits.trim(), from, to)? }),
     scalar("shiftleft shiftright shiftrightunsigned", |call| {
@@ -83,6 +88,10 @@ pub const FUNCTIONS: &[Function] = &[
     scalar("bit_count", |call| call.library([Any])),
     scalar("bit_get getbit", |call| call.site.library("bit_get", call.take([Any, Int])?.into())),
 ];
+
+fn whole(x: f64) -> Result<i64> {
+    if x.abs() <= i64::MAX as f64 { Ok(x as i64) } else { Err(error!("overflow: {x} does not fit the type bigint")) }
+}
 
 fn has_logarithm(x: f64) -> bool {
     x > 0.0 || x.is_nan()

@@ -41,6 +41,9 @@ pub const FUNCTIONS: &[Function] = &[
             None => text.to_owned(),
         }
     }),
+    rowwise!("#pair_parts", (text: &str, between: Expression, within: Expression, part: i32) -> Vec<Option<&str>> {
+        between.split(text, -1)?.into_iter().map(|pair| Ok(within.split(pair, 2)?.get(part as usize).copied())).collect::<Result<Vec<_>>>()?
+    }),
     rowwise!("split", (text: &str, regex: Expression, limit: i32 = -1) -> Vec<&str> { regex.split(text, limit)? }),
 ];
 
@@ -143,6 +146,16 @@ impl Compiled for Java {
         RECENT.with_borrow_mut(|recent| {
             if let Some((_, regex)) = recent.iter().find(|(known, _)| known == text) {
                 return Ok(Self(regex.clone()));
+            }
+            // Java has no such classes, and ignores the case of ASCII letters alone.
+            if text.contains("[:") && text.contains(":]")
+                || (text.contains("(?i")
+                    && text
+                        .chars()
+                        .any(|c| !c.is_ascii() && c.is_alphabetic() && c.to_lowercase().ne(c.to_uppercase())))
+            {
+                return Err(error!("`{text}` is not supported")
+                    .hint(r"write \p{Alpha} for [:alpha:], and lower() in place of (?i) for letters outside ASCII"));
             }
             let regex = Regex::new(&translate(text))
                 .map_err(|error| error!("`{text}` is not a regular expression: {error}"))?;

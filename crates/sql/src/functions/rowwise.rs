@@ -20,7 +20,7 @@ macro_rules! rowwise {
             let wanted = [$(<$type as Argument>::data_type(call.site.zone())),*];
             call.count(wanted.len() - defaults.len()..=wanted.len())?;
             let call = call.defaults(wanted.len() - defaults.len(), defaults);
-            let arguments = call.arguments.iter().zip(&wanted).map(|(value, to)| call.site.coerce(value.clone(), to));
+            let arguments = call.arguments.iter().zip(&wanted).map(|(value, to)| $crate::functions::rowwise::coerced(&call, value, to));
             let result_type = <$result as Outcome>::data_type(call.site.zone());
             call.kernel($names, arguments.collect::<base::Result<Vec<_>>>()?, result_type, |batch| {
                 $(let $zone = batch.zone;)?
@@ -43,6 +43,14 @@ macro_rules! rowwise {
     };
 }
 pub(super) use rowwise;
+
+/// Spark's text functions count a binary value in bytes, so it is not taken for text unasked.
+pub fn coerced(call: &super::Call, value: &crate::value::Value, to: &DataType) -> Result<crate::value::Value> {
+    if types::is_binary(&value.data_type) && types::is_text(to) {
+        return Err(error!("expected text, found binary").hint("cast it to string"));
+    }
+    call.site.coerce(value.clone(), to)
+}
 
 pub fn any_null(columns: &[ArrayRef]) -> Option<datafusion::arrow::buffer::NullBuffer> {
     columns.iter().fold(None, |nulls, column| {
@@ -162,6 +170,9 @@ outcomes! {
     NaiveDate: |_| DataType::Date32, |rows| Date32Builder = Date32Builder::with_capacity(rows), |date| date.to_epoch_days();
     NaiveDateTime: |_| TIMESTAMP, |rows| Int64Builder = Int64Builder::with_capacity(rows), |time| time.and_utc().timestamp_micros();
     DateTime<Utc>: |zone| types::instant(zone), |rows| Int64Builder = Int64Builder::with_capacity(rows), |time| time.timestamp_micros();
+    Vec<Option<&str>>: |_| types::list_of(TEXT), |_| ListBuilder<StringViewBuilder> = ListBuilder::new(StringViewBuilder::new()), |texts| texts;
+    Vec<NaiveDateTime>: |_| types::list_of(TIMESTAMP), |_| ListBuilder<TimestampMicrosecondBuilder> = ListBuilder::new(TimestampMicrosecondBuilder::new()),
+        |times| times.into_iter().map(|time| Some(time.and_utc().timestamp_micros()));
     Vec<&str>: |_| types::list_of(TEXT), |_| ListBuilder<StringViewBuilder> = ListBuilder::new(StringViewBuilder::new()), |texts| texts.into_iter().map(Some);
 }
 

@@ -54,7 +54,13 @@ pub const FUNCTIONS: &[Function] = &[
         at.and_then(|at| parts.get(at).copied()).unwrap_or_default()
     }),
     rowwise!("instr", (text: &str, needle: &str) -> i32 { locate(needle, text, 1) }),
-    rowwise!("locate position", (needle: &str, text: &str, from: i32 = 1) -> i32 { locate(needle, text, from) }),
+    scalar("locate position", |mut call| {
+        if let Some(from) = call.arguments.get_mut(2) {
+            *from = call.site.coalesce(vec![from.clone(), 0.into()])?;
+        }
+        call.forward("#locate")
+    }),
+    rowwise!("#locate", (needle: &str, text: &str, from: i32 = 1) -> i32 { locate(needle, text, from) }),
     rowwise!("find_in_set", (needle: &str, list: &str) -> i32 { list.split(',').position(|item| item == needle).map_or(0, |at| at as i32 + 1) }),
     rowwise!("contains", (text: &str, part: &str) -> bool { text.contains(part) }),
     rowwise!("startswith", (text: &str, part: &str) -> bool { text.starts_with(part) }),
@@ -91,15 +97,14 @@ pub const FUNCTIONS: &[Function] = &[
         call.site.library("soundex", vec![call.site.cast(call.take([Text])?[0].clone(), &DataType::Utf8)?])
     }),
     scalar("luhn_check url_encode url_decode try_url_decode", |call| call.library([Text])),
-    scalar("parse_url try_parse_url", |call| call.site.library(call.name, call.some(2, &[Text, Text, Text])?)),
-    scalar("format_string printf", |call| call.site.library("format_string", call.many(1, &[Text], Any)?)),
+    scalar("format_string printf", super::printf::format_string),
     scalar("format_number", |call| {
         let [number, digits] = call.take([Number, Int])?;
         let number = if number.data_type.is_floating() { call.site.call("#all_digits", vec![number])? } else { number };
         call.site.call("#format_number", vec![number, digits])
     }),
-    rowwise!("#all_digits", (number: f64) -> String { format!("{number:.60}") }),
-    rowwise!("#format_number", (number: &str, digits: i32) -> String { (digits >= 0).then(|| grouped(number, digits as usize)).transpose()? }),
+    rowwise!("#all_digits", (number: f64) -> String { if number.abs() < 1e15 { format!("{number:.60}") } else { number.to_string() } }),
+    rowwise!("#format_number", (number: &str, digits: i32) -> String { (digits >= 0).then(|| fixed(number, digits as usize, true)).transpose()? }),
     scalar("md5 sha1 crc32", |call| call.library([Binary])),
     scalar("sha", |call| call.forward("sha1")),
     scalar("sha2", |call| call.library([Binary, Int])),
@@ -110,7 +115,13 @@ pub const FUNCTIONS: &[Function] = &[
         use base64::prelude::{BASE64_STANDARD, Engine};
         bytes.chunks(57).map(|line| BASE64_STANDARD.encode(line)).collect::<Vec<_>>().join("\r\n")
     }),
-    scalar("unbase64", |call| call.library([Binary])),
+    rowwise!("unbase64", (text: &str) -> Vec<u8> {
+        use base64::Engine;
+        let lenient = base64::engine::general_purpose::NO_PAD.with_decode_allow_trailing_bits(true);
+        let digits: String = text.chars().filter(|c| c.is_ascii_alphanumeric() || "+/".contains(*c)).collect();
+        let decoded = base64::engine::GeneralPurpose::new(&base64::alphabet::STANDARD, lenient).decode(digits);
+        decoded.map_err(|_| error!("{} is not base64", base::names::shown(text)))?
+    }),
     scalar("uuid", |call| call.library([])),
 ];
 
@@ -155,13 +166,15 @@ fn padding(text: &str, length: i32, pad: &str) -> Result<String> {
     Ok(pad.chars().cycle().take(bounded(1, length.saturating_sub(characters(text)))?).collect())
 }
 
-/// With commas between thousands, rounded half to even.
-fn grouped(number: &str, digits: usize) -> Result<String> {
+/// With commas between thousands. A half is rounded `to_even`, or else away from zero.
+pub fn fixed(number: &str, digits: usize, to_even: bool) -> Result<String> {
+    let plain = if number.contains('E') { number.parse::<f64>()?.to_string() } else { number.to_owned() };
+    let number = plain.as_str();
     let Some(parsed) = base::number::Number::parse(number.as_bytes()) else { return Ok(number.replace("inf", "∞")) };
     let mut kept: Vec<u8> = [b"0", parsed.whole].concat();
     kept.extend(parsed.fraction.iter().chain(std::iter::repeat(&b'0')).take(bounded(1, digits as i32)?));
     let rounds_up = match parsed.fraction.get(digits..).unwrap_or_default() {
-        [b'5', rest @ ..] => rest.iter().any(|digit| *digit != b'0') || kept[kept.len() - 1] % 2 == 1,
+        [b'5', rest @ ..] => !to_even || rest.iter().any(|digit| *digit != b'0') || kept[kept.len() - 1] % 2 == 1,
         [first, ..] => *first > b'5',
         [] => false,
     };

@@ -45,8 +45,25 @@ pub const FUNCTIONS: &[Function] = &[
     rowwise!("second", (time: Wall) -> i32 { time.second() as i32 }),
     rowwise!("#seconds", (time: Wall) -> String { time.format("%S%.6f").to_string() }),
     scalar("extract date_part datepart", extract),
-    rowwise!("date_add dateadd", (date: NaiveDate, days: i32) -> NaiveDate { add_days(date, days.into())? }),
-    rowwise!("date_sub", (date: NaiveDate, days: i32) -> NaiveDate { add_days(date, -i64::from(days))? }),
+    scalar("date_add dateadd date_sub", |call| match &call.take([Any, Any])?[1].data_type {
+        days if days.is_numeric() && !(days.is_integer() && days.primitive_width() <= Some(4)) => {
+            Err(error!("the days must be an int, not {}", types::name(days)).hint("cast them"))
+        }
+        _ if call.name == "date_sub" => call.forward("#date_sub"),
+        _ => call.forward("#date_add"),
+    }),
+    rowwise!("#times", (start: Wall, stop: Wall, months: i32, micros: i64) -> Vec<Wall> {
+        let micros = if (months, micros) == (0, 0) { if stop < start { -MICROS_PER_DAY } else { MICROS_PER_DAY } } else { micros };
+        let step = |count: i64| Some(add_months(start, count * i64::from(months)).ok()? + TimeDelta::microseconds(count.checked_mul(micros)?));
+        let direction = (i64::from(months) + micros).cmp(&0);
+        if stop.cmp(&start) == direction.reverse() {
+            bail!("that step never leads from {start} to {stop}");
+        }
+        super::arrays::bounded((stop - start).num_microseconds().and_then(|span| span.checked_div(micros)).unwrap_or(0))?;
+        (0..).map_while(step).take_while(|time| time.cmp(&stop) != direction).collect::<Vec<_>>()
+    }),
+    rowwise!("#date_add", (date: NaiveDate, days: i32) -> NaiveDate { add_days(date, days.into())? }),
+    rowwise!("#date_sub", (date: NaiveDate, days: i32) -> NaiveDate { add_days(date, -i64::from(days))? }),
     rowwise!("datediff date_diff", (end: NaiveDate, start: NaiveDate) -> i32 { (end - start).num_days() as i32 }),
     rowwise!("add_months", (date: NaiveDate, months: i32) -> NaiveDate { add_months(date.into(), months.into())?.date() }),
     rowwise!("last_day", (date: NaiveDate) -> NaiveDate { date.with_day(date.num_days_in_month().into()) }),
@@ -97,7 +114,12 @@ pub const FUNCTIONS: &[Function] = &[
     rowwise!("date_format", [zone] (time: Wall, pattern: Rc<Pattern>) -> String { formatted(time, &pattern, zone) }),
     scalar("to_date", |call| parse(call, DataType::Date32, Strictness::Ansi)),
     scalar("try_to_date", |call| parse(call, DataType::Date32, Strictness::Try)),
-    scalar("to_timestamp to_timestamp_ntz", |call| parse(call, TIMESTAMP, Strictness::Ansi)),
+    scalar("to_timestamp_ntz", |call| match types::is_text(&call.first_type()) && call.arguments.len() == 1 {
+        true => call.forward("#as_spelt"),
+        false => parse(call, TIMESTAMP, Strictness::Ansi),
+    }),
+    rowwise!("#as_spelt", (text: &str) -> Wall { Moment::parse(text).ok_or_else(|| base::time::not_a_time(text))?.wall }),
+    scalar("to_timestamp", |call| parse(call, TIMESTAMP, Strictness::Ansi)),
     scalar("try_to_timestamp", |call| parse(call, TIMESTAMP, Strictness::Try)),
     scalar("to_timestamp_ltz", |call| {
         let instant = types::instant(call.site.zone());
@@ -112,17 +134,21 @@ pub const FUNCTIONS: &[Function] = &[
     scalar("unix_timestamp to_unix_timestamp", |call| {
         let (site, now) = (call.site, now(&call));
         let call = call.defaults(0, [now, USUAL_PATTERN.into()]);
-        site.call("unix_seconds", vec![parse(call, types::instant(site.zone()), Strictness::Ansi)?])
+        site.call("#whole_seconds", vec![parse(call, types::instant(site.zone()), Strictness::Ansi)?])
     }),
     rowwise!("from_unixtime", [zone] (seconds: i64, pattern: Rc<Pattern> = USUAL_PATTERN) -> String {
         formatted(DateTime::from_timestamp(seconds, 0).ok_or_else(out_of_range)?.with_timezone(&zone).naive_local(), &pattern, zone)
     }),
+    rowwise!("#whole_seconds", (time: Instant) -> i64 { time.timestamp_micros() / MICROS_PER_SECOND }),
     rowwise!("unix_seconds", (time: Instant) -> i64 { time.timestamp() }),
     rowwise!("unix_millis", (time: Instant) -> i64 { time.timestamp_millis() }),
     rowwise!("unix_micros", (time: Instant) -> i64 { time.timestamp_micros() }),
     rowwise!("unix_date", (date: NaiveDate) -> i32 { date.to_epoch_days() }),
     rowwise!("date_from_unix_date", (days: i32) -> NaiveDate { NaiveDate::from_epoch_days(days).ok_or_else(out_of_range)? }),
     scalar("timestamp_seconds", |call| {
+        if matches!(call.first_type(), DataType::Decimal128(_, 7..)) {
+            bail!("a timestamp has at most six digits after the point");
+        }
         call.site.cast(call.take([super::Wants::Number])?[0].clone(), &types::instant(call.site.zone()))
     }),
     rowwise!("timestamp_millis", (millis: i64) -> Instant { DateTime::from_timestamp_millis(millis).ok_or_else(out_of_range)? }),

@@ -41,7 +41,7 @@ pub const FUNCTIONS: &[Function] = &[
         }
         let marker_type = arguments[0].data_type.clone();
         let reaches_row = it.over(function.into(), arguments, marker_type).expr.is_not_null();
-        site.choose(vec![(reaches_row, shifted)], default)
+        site.choose(vec![(reaches_row, shifted)], site.coerce(default, &it.call.first_type())?)
     }),
 ];
 

@@ -11,7 +11,7 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::arrow::error::ArrowError;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Case, Expr, Operator, binary_expr};
-pub use time::{DAYS, DURATION, interval_literal};
+pub use time::{DAYS, DURATION, MONTHS, interval_literal};
 
 use crate::kernel::Batch;
 use crate::value::{Site, Value, common_type};
@@ -131,6 +131,9 @@ impl Site {
     /// The values in one type, and in a form that DataFusion compares as Spark does.
     pub fn comparands(&self, values: Vec<Value>) -> Result<Vec<Expr>> {
         let (values, common) = self.unify(values)?;
+        if matches!(common, DataType::Map(..)) {
+            return Err(error!("maps cannot be compared"));
+        }
         let as_text =
             |value| if is_text(&common) || common.is_null() { self.cast(value, &types::TEXT) } else { Ok(value) };
         values.into_iter().map(|value| Ok(self.comparable(as_text(value)?).expr)).collect()
