@@ -9,6 +9,7 @@ use std::fs::File;
 use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use arguments::{Arguments, Command, Input, Run};
 use clap::Parser;
@@ -62,16 +63,35 @@ fn execute(command: &Command) -> Result<()> {
     // After a failure, tasks that are still at work must drop their spill files and connections.
     if outcome.is_err() {
         drop(session);
-        runtime.shutdown_timeout(std::time::Duration::from_secs(2));
+        runtime.shutdown_timeout(Duration::from_secs(2));
     } else {
         std::mem::forget(runtime);
     }
     outcome
 }
 
+const INTERRUPTED: &str = "interrupted; any save in progress was rolled back";
+
+/// Ends at Ctrl-C or SIGTERM. If the run is too busy to notice, the process ends anyway, which commits nothing either.
+fn stop_signal() -> Result<impl Future<Output = ()>> {
+    const PATIENCE: Duration = Duration::from_secs(5);
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+        std::thread::spawn(|| {
+            std::thread::sleep(PATIENCE);
+            writeln!(std::io::stderr(), "error: {INTERRUPTED}").ok();
+            std::process::exit(1)
+        });
+    })
+}
+
 async fn run(session: &mut Session, arguments: &Run) -> Result<()> {
     let script = arguments.input.script()?;
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let stop = tokio::spawn(stop_signal()?);
     let cannot_write = |path: &Path, error| error!("cannot write {}: {error}", path.display());
     // Made first, so that a script which has done its work does not then fail for its report.
     let report_file = arguments
@@ -82,8 +102,7 @@ async fn run(session: &mut Session, arguments: &Run) -> Result<()> {
     let progress = Progress::watch(session);
     let outcome = tokio::select! {
         biased;
-        _ = interrupt.recv() => Err(error!("interrupted; any save in progress was rolled back")),
-        _ = terminate.recv() => Err(error!("terminated; any save in progress was rolled back")),
+        _ = stop => Err(error!("{INTERRUPTED}")),
         outcome = session.run_with(script, async |rows| output::print(rows, arguments.format, &progress).await) => outcome.map(drop),
     };
     progress.clear();

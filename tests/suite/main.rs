@@ -4,4 +4,10 @@
 
 mod api;
 mod cases;
+mod command_line;
+mod databases;
+mod examples;
+mod files;
+mod properties;
+mod spark;
 mod support;

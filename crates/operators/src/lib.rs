@@ -15,6 +15,6 @@ mod order;
 pub mod overlap;
 mod survey;
 
-pub use input_order::in_input_order;
+pub use input_order::{Ordered, in_input_order};
 pub use keyed::normalise;
 pub use node::{Exchange, OperatorPlanner};

@@ -186,7 +186,7 @@ impl Reader {
         match kind {
             SetKind::Default if variables.is_set(&name.text) => {}
             SetKind::Default if self.has_blind_spot => variables.set_computed(&name.text),
-            SetKind::Text | SetKind::Default => variables.set_template(&name.text, value),
+            SetKind::Text | SetKind::Default => variables.set_template(&name.text, value)?,
             SetKind::Sql | SetKind::Conf => {
                 let filled = self.fill(&value, variables)?;
                 match (&filled, kind) {

@@ -72,13 +72,15 @@ impl Variables {
         self.lookup(name, &Options::default(), 0)
     }
 
-    pub(crate) fn set_template(&mut self, name: &str, template: Text) {
+    pub(crate) fn set_template(&mut self, name: &str, template: Text) -> Result<()> {
         let value = match self.fill(&template) {
             Ok(Some(value)) => Value::Known(value),
             Ok(None) => Value::Computed,
-            Err(_) => Value::Deferred,
+            Err(error) if error.message().starts_with("unknown variable") => Value::Deferred,
+            Err(error) => return Err(error),
         };
         self.insert(name, Some(template), value);
+        Ok(())
     }
 
     pub(crate) fn set_computed(&mut self, name: &str) {

@@ -135,6 +135,11 @@ impl Site {
         Ok((values.into_iter().map(|value| self.cast(value, &common)).collect::<Result<_>>()?, common))
     }
 
+    /// The same value, which the optimiser can neither rewrite nor take never to be null.
+    pub fn opaque(&self, value: Value) -> Value {
+        self.kernel("opaque", [value.clone()], value.data_type, |batch| Ok(batch.columns[0].clone()))
+    }
+
     /// The value in a form in which 0.0 equals -0.0, and every NaN every other.
     pub fn comparable(&self, value: Value) -> Value {
         fn has_floats(data_type: &DataType) -> bool {

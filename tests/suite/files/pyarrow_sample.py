@@ -6,15 +6,17 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-table = pa.table({
-    "u32": pa.array([2**32 - 1, None], pa.uint32()),
-    "u64": pa.array([2**64 - 1, 0], pa.uint64()),
-    "kind": pa.array(["a", None]).dictionary_encode(),
-    "large": pa.array(["中", ""], pa.large_string()),
-    "int96": pa.array([datetime(9999, 12, 31), datetime(1, 1, 1)], pa.timestamp("us", "UTC")),
-    "pair": pa.array([[1, 2], [3, None]], pa.list_(pa.uint8(), 2)),
-    "map": pa.array([[("k", [1])], []], pa.map_(pa.string(), pa.large_list(pa.int64()))),
-})
+table = pa.table(
+    {
+        "u32": pa.array([2**32 - 1, None], pa.uint32()),
+        "u64": pa.array([2**64 - 1, 0], pa.uint64()),
+        "kind": pa.array(["a", None]).dictionary_encode(),
+        "large": pa.array(["中", ""], pa.large_string()),
+        "int96": pa.array([datetime(9999, 12, 31), datetime(1, 1, 1)], pa.timestamp("us", "UTC")),
+        "pair": pa.array([[1, 2], [3, None]], pa.list_(pa.uint8(), 2)),
+        "map": pa.array([[("k", [1])], []], pa.map_(pa.string(), pa.large_list(pa.int64()))),
+    }
+)
 pq.write_table(
     table,
     Path(__file__).with_suffix(".parquet"),

@@ -15,6 +15,7 @@ use data::plan::{self, Runner};
 use data::{Caster, Strictness, types};
 use database::{Config, ConnectOptions, Database};
 use datafusion::arrow::array::{ArrayRef, Int64Array};
+use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 pub use functions::FunctionOptions;
 use invocation::Invocation;
@@ -44,6 +45,21 @@ pub fn counts(columns: &[(&str, u64)]) -> Result<LogicalPlan> {
             .map(|(name, count)| (*name, Arc::new(Int64Array::from(vec![*count as i64])) as ArrayRef))
             .collect(),
     )
+}
+
+/// A table that is used twice is planned twice, so a few statements can make a plan without end.
+fn check_size(table: &LogicalPlan) -> Result<()> {
+    const MOST_STEPS: usize = 50_000;
+    let mut steps = 0;
+    table.apply_with_subqueries(|_| {
+        steps += 1;
+        Ok(if steps > MOST_STEPS { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
+    })?;
+    if steps > MOST_STEPS {
+        return Err(error!("a table's plan may have at most {MOST_STEPS} steps")
+            .hint("`!cache` a table that is used many times"));
+    }
+    Ok(())
 }
 
 impl Action {
@@ -172,6 +188,7 @@ impl Session {
             Action::Configure { note } => note.map(|note| (self.listener)(crate::Event::Note(&note))).and(None),
         };
         if let Some((name, table)) = defined.zip(self.last.clone()) {
+            check_size(&table)?;
             self.catalog.tables.insert(&name, Some(table));
         }
         Ok(())

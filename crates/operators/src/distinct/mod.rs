@@ -21,6 +21,8 @@ options! {
         /// Keeps the first row by this order, such as `"updated desc, id"`, with nulls last. Otherwise, and on a
         /// tie, the first row in input order stays.
         "orderBy" order_by: OrderBy = "",
+        /// For streams only, and so refused.
+        "within" within: Option<Text>,
     }
 }
 
@@ -58,6 +60,9 @@ pub(crate) struct Distinct {
 }
 
 pub fn plan(input: LogicalPlan, options: &DistinctOptions, span: Option<Span>) -> Result<LogicalPlan> {
+    if let Some(within) = &options.within {
+        return Err(error!("`within` is for streams; a batch remembers every key").at(within.span()));
+    }
     let fields = input.schema().fields();
     let resolve = |name: &Name| Ok(types::find(fields, "column", name)?.1.name().clone());
     let all: Vec<String> = fields.iter().map(|field| field.name().clone()).collect();

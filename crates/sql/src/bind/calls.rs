@@ -48,6 +48,9 @@ impl Binder<'_> {
             let values = self.arguments(given, scope)?;
             return self.inline(at, values, site);
         }
+        if super::WITH_LAMBDAS.contains(&name.as_str()) {
+            return self.call_with_lambda(&name, given, site, scope);
+        }
         let mut values = Vec::new();
         if let [FunctionArg::Unnamed(FunctionArgExpr::Expr(ast::Expr::Identifier(unit))), _, _] = given
             && UNIT_FIRST.contains(&name.as_str())

@@ -77,9 +77,9 @@ impl Binder<'_> {
                     Value::boolean(above.expr.and(self.binary(expr, &BinaryOperator::LtEq, high, site, scope)?.expr)),
                 )
             }
+            // DataFusion joins two lists as if null were false, which holds only for a whole filter.
             E::InList { expr, list, negated } => {
-                let mut all = site.comparands(self.expressions([&**expr].into_iter().chain(list), scope)?)?;
-                Value::boolean(all.remove(0).in_list(all, *negated))
+                site.opaque(Value::boolean(self.in_list(expr, list, *negated, scope)?))
             }
             E::Like { negated, any: false, expr, pattern, escape_char }
             | E::ILike { negated, any: false, expr, pattern, escape_char } => {
@@ -133,6 +133,17 @@ impl Binder<'_> {
         })
     }
 
+    pub(super) fn in_list(
+        &mut self,
+        needle: &ast::Expr,
+        list: &[ast::Expr],
+        negated: bool,
+        scope: &mut Scope,
+    ) -> Result<Expr> {
+        let mut all = self.site(needle).comparands(self.expressions([needle].into_iter().chain(list), scope)?)?;
+        Ok(all.remove(0).in_list(all, negated))
+    }
+
     fn parameter(&self, name: &str, scope: &Scope) -> Result<Value> {
         let (Some(parameters), Some(name)) = (self.parameters, name.strip_prefix(':')) else {
             return Err(error!("`{name}` has no meaning here").hint("a variable is written ${name}"));
@@ -180,7 +191,7 @@ impl Binder<'_> {
             B::MyIntegerDivide => return site.arithmetic(left, Arithmetic::Quotient, right),
             B::BitwiseAnd => return site.bitwise(left, Operator::BitwiseAnd, right),
             B::BitwiseOr => return site.bitwise(left, Operator::BitwiseOr, right),
-            B::BitwiseXor => return site.bitwise(left, Operator::BitwiseXor, right),
+            B::BitwiseXor => return site.bitwise(site.opaque(left), Operator::BitwiseXor, right),
             B::PGBitwiseShiftLeft => return site.call("shiftleft", vec![left, right]),
             B::PGBitwiseShiftRight => return site.call("shiftright", vec![left, right]),
             B::StringConcat => return site.call("concat", vec![left, right]),

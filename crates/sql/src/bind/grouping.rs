@@ -1,13 +1,16 @@
 //! `group by`, with its rollups, cubes and grouping sets.
 
 use base::{Result, bail, error, names};
+use data::plan::column;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::logical_expr::{Expr, GroupingSet, LogicalPlan, LogicalPlanBuilder};
+use datafusion::logical_expr::{Expr, GroupingSet, LogicalPlan, LogicalPlanBuilder, SortExpr};
 use datafusion::sql::sqlparser::ast::{self, GroupByExpr, GroupByWithModifier};
+use operators::Ordered;
 
 use super::scope::{Column, Pending, Scope};
 use super::select::substitute;
 use super::{Binder, extend};
+use crate::functions::INPUT_ORDER;
 use crate::value::{Site, Value};
 
 const MOST_SETS: usize = 4096;
@@ -39,6 +42,27 @@ fn product(left: Sets, right: Sets) -> Result<Sets> {
     Ok(left.iter().flat_map(|a| right.iter().map(move |b| join(a, b))).collect())
 }
 
+/// `first` and `collect_list` see rows in input order, which threads would otherwise mix.
+fn with_input_order(input: LogicalPlan, aggregates: &mut Pending) -> Result<LogicalPlan> {
+    let orders = aggregates.0.iter_mut().filter_map(|(call, _)| match call {
+        Expr::AggregateFunction(call) => Some(&mut call.params.order_by),
+        _ => None,
+    });
+    let orders: Vec<_> =
+        orders.filter(|order| order.first().is_some_and(|key| key.expr == column(INPUT_ORDER))).collect();
+    if orders.is_empty() {
+        return Ok(input);
+    }
+    let Ordered { plan, keys, .. } = Ordered::of(&input)?;
+    for order in orders {
+        *order = keys
+            .iter()
+            .map(|(name, options)| SortExpr::new(column(name), !options.descending, options.nulls_first))
+            .collect();
+    }
+    Ok(plan)
+}
+
 impl Grouping {
     pub fn by(keys: Vec<Value>) -> Self {
         Self { keys, sets: None }
@@ -57,6 +81,7 @@ impl Grouping {
         columns: &[Column],
         site: Site,
     ) -> Result<LogicalPlan> {
+        let input = with_input_order(input, &mut aggregates)?;
         let (input, keys) = extend(input, self.keys.iter().map(|key| site.comparable(key.clone())))?;
         let readers: Vec<_> =
             self.keys.iter().zip(&keys).map(|(key, reader)| (key.expr.clone(), reader.expr.clone())).collect();
@@ -69,6 +94,9 @@ impl Grouping {
         };
         for (call, _) in &mut aggregates.0 {
             if matches!(call, Expr::AggregateFunction(function) if function.func.name() == "grouping") {
+                if self.sets.is_none() {
+                    bail!("`grouping` needs a rollup, a cube or grouping sets");
+                }
                 *call = call
                     .clone()
                     .map_children(|key| Ok(Transformed::yes(substitute(key, &readers).map_err(data::external)?)))?

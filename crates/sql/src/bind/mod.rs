@@ -7,6 +7,7 @@ mod calls;
 mod expression;
 mod from;
 mod grouping;
+mod lambdas;
 mod literal;
 mod naming;
 mod pivot;
@@ -24,6 +25,7 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::sqlparser::ast::{self, Spanned};
 pub(crate) use from::GENERATORS;
+pub(crate) use lambdas::WITH_LAMBDAS;
 use operators::explode::Element;
 use scope::{Column, Relation, Scope};
 

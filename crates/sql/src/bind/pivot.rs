@@ -60,10 +60,13 @@ impl Binder<'_> {
                 };
                 // Even a count is null where the value does not occur.
                 let occurs = site.compare(has_rows.clone(), Operator::Gt, 0i64.into())?.expr;
-                results.push(Column::new(
-                    name,
-                    site.choose(vec![(occurs, self.expression(&aggregate.expr, &mut scope)?)], Value::null())?,
-                ));
+                let value = self.expression(&aggregate.expr, &mut scope)?;
+                let value = if value.data_type.is_nested() {
+                    value
+                } else {
+                    site.choose(vec![(occurs, value)], Value::null())?
+                };
+                results.push(Column::new(name, value));
             }
         }
         let aggregates = scope.aggregates.unwrap_or_default();

@@ -124,6 +124,8 @@ pub struct Scope<'a> {
     /// The select list so far.
     pub aliases: Vec<Column>,
     pub aliases_first: bool,
+    /// Of the lambdas that the expression is in, innermost last.
+    pub parameters: Vec<Column>,
     /// The expression is part of a `where`.
     pub is_filter: bool,
     pub named_windows: &'a [NamedWindowDefinition],
@@ -179,6 +181,8 @@ impl Binder<'_> {
         let span = parts.iter().map(|part| part.span).reduce(|a, b| a.union(&b));
         let site = Site { clock: self.catalog.clock(), span: span.and_then(|span| crate::parse::span(self.sql, span)) };
         let own = if scope.aliases_first { [&scope.aliases, scope.columns] } else { [scope.columns, &scope.aliases] };
+        let parameter = scope.parameters.iter().rposition(|parameter| names::same(&parameter.name, &parts[0].value));
+        let own = parameter.map_or(own, |at| [&scope.parameters[at..=at], &[]]);
         for (level, columns) in own.into_iter().chain(self.outer.iter().rev().map(Vec::as_slice)).enumerate() {
             let Some((column, used)) = lookup(columns, parts).at(site.span)? else { continue };
             let value = if level < own.len() { column.value.clone() } else { from_outside(column.value.clone())? };

@@ -29,15 +29,16 @@ fn only(relation: &Relation) -> Result<Value> {
     }
 }
 
-/// An aggregate without `group by` gives a row even for no input, which a join in its place would not.
+/// An aggregate without `group by` gives a row even for no input, and an `offset` counts for each outer row. The
+/// join that takes the subquery's place would do neither.
 fn refuse_correlated_total(relation: &Relation) -> Result<()> {
-    let is_total = |node: &LogicalPlan| {
-        Ok(
-            matches!(node, LogicalPlan::Aggregate(total) if total.group_expr.is_empty() && !node.all_out_ref_exprs().is_empty()),
-        )
+    let changes_count = |node: &LogicalPlan| match node {
+        LogicalPlan::Aggregate(total) => total.group_expr.is_empty(),
+        LogicalPlan::Limit(limit) => limit.skip.is_some(),
+        _ => false,
     };
-    match relation.plan.exists(is_total)? {
-        true => Err(error!("`in` and `exists` do not take a correlated aggregate without `group by`")
+    match relation.plan.exists(|node| Ok(changes_count(node) && !node.all_out_ref_exprs().is_empty()))? {
+        true => Err(error!("`in` and `exists` do not take a correlated `offset`, or aggregate without `group by`")
             .hint("compare with the subquery's value instead")),
         false => Ok(()),
     }
@@ -70,8 +71,7 @@ impl Binder<'_> {
         let relation = self.correlated(query, scope)?;
         let value = only(&relation)?;
         // Without a row it is null, whatever its column may be.
-        let nullable =
-            site.kernel("nullable", [value.clone()], value.data_type.clone(), |batch| Ok(batch.columns[0].clone()));
+        let nullable = site.opaque(value.clone());
         Ok(Value::new(Expr::ScalarSubquery(single(relation.plan, nullable)?), value.data_type))
     }
 
@@ -118,6 +118,9 @@ impl Binder<'_> {
             }
             ast::Expr::InSubquery { expr, subquery, negated: false } => {
                 Ok(binder.is_in(expr, subquery, true, &mut scope).at(binder.site(condition).span)?.expr)
+            }
+            ast::Expr::InList { expr, list, negated } => {
+                binder.in_list(expr, list, *negated, &mut scope).at(binder.site(condition).span)
             }
             _ => binder.condition(condition, &mut scope),
         })

@@ -22,6 +22,9 @@ use super::{Call, Function, Kind};
 use crate::operators::Arithmetic;
 use crate::value::{Site, Value, decimal};
 
+/// Stands for the input order among an aggregate's sort keys, until the input is known.
+pub const INPUT_ORDER: &str = "#input order";
+
 #[derive(Clone)]
 pub struct Frame {
     pub partition_by: Vec<Expr>,
@@ -89,8 +92,17 @@ pub const FUNCTIONS: &[Function] = &[
             return it.call.site.call(&format!("array_{}", it.call.name), vec![all]);
         }
         let function = if it.call.name == "min" { min_max::min_udaf() } else { min_max::max_udaf() };
-        Ok(it.compute(function, vec![value.clone()], value.data_type))
+        if !value.data_type.is_floating() {
+            return Ok(it.compute(function, vec![value.clone()], value.data_type));
+        }
+        // DataFusion's are wrong on NaN and infinity, so the floats are compared as integers of the same order.
+        let site = it.call.site;
+        let key = site
+            .call("#float_order", vec![site.retype(site.cast(value.clone(), &DataType::Float64)?, DataType::Int64)])?;
+        let bits = site.call("#float_order", vec![it.compute(function, vec![key], DataType::Int64)])?;
+        site.cast(site.retype(bits, DataType::Float64), &value.data_type)
     }),
+    rowwise!("#float_order", (bits: i64) -> i64 { bits ^ ((bits >> 63) & i64::MAX) }),
     aggregate("min_by max_by", |it| {
         let [value, key] = it.call.take([Any, Any])?;
         let function = if it.call.name == "min_by" { min_max::min_udaf() } else { min_max::max_udaf() };
@@ -103,6 +115,7 @@ pub const FUNCTIONS: &[Function] = &[
         let mut values = it.call.some(1, &[Any, Boolean])?;
         it.ignores_nulls |= values.get(1).is_some_and(|ignores| *ignores == true.into());
         values.truncate(1);
+        it.follow_input_order();
         let (is_last, data_type) = (it.call.name.starts_with("last"), values[0].data_type.clone());
         use datafusion::functions_window::nth_value::{first_value_udwf, last_value_udwf};
         Ok(match it.frame {
@@ -116,11 +129,13 @@ pub const FUNCTIONS: &[Function] = &[
     }),
     aggregate("collect_list array_agg collect_set", |it| {
         it.is_distinct |= it.call.name == "collect_set";
+        it.follow_input_order();
         let list = collect(it, it.call.take([Any])?[0].clone())?;
         it.call.site.coalesce(vec![list, it.call.site.call("array", Vec::new())?])
     }),
     aggregate("listagg string_agg", |it| {
         let mut values = it.call.some(1, &[Text, Text])?;
+        it.follow_input_order();
         let list = collect(it, values.remove(0))?;
         let separator = it.call.site.coalesce(values.into_iter().chain(["".into()]).collect())?;
         let is_filled =
@@ -192,6 +207,12 @@ impl Site {
 }
 
 impl Aggregation<'_> {
+    fn follow_input_order(&mut self) {
+        if self.within_group.is_empty() {
+            self.within_group.push((Value::new(data::plan::column(INPUT_ORDER), DataType::Null), true));
+        }
+    }
+
     fn null_treatment(&self) -> Option<NullTreatment> {
         self.ignores_nulls.then_some(NullTreatment::IgnoreNulls)
     }
@@ -249,6 +270,9 @@ fn doubles(it: &mut Aggregation, function: Arc<AggregateUDF>, count: usize) -> R
 }
 
 fn bits(it: &mut Aggregation, function: Arc<AggregateUDF>) -> Result<Value> {
+    if it.is_distinct {
+        bail!("`distinct` is not supported here");
+    }
     let bits = it.compute(function, it.call.take([Long])?.into(), DataType::Int64);
     if it.call.first_type().is_integer() {
         it.call.site.cast(bits, &it.call.first_type())

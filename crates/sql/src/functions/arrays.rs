@@ -210,6 +210,33 @@ pub const FUNCTIONS: &[Function] = &[
         })
     }),
     scalar("sequence", sequence),
+    scalar("#positions", |call| {
+        call.kernel("positions", call.take([LIST])?, types::list_of(DataType::Int32), |batch| {
+            let given = batch.columns[0].as_list::<i32>();
+            let positions = Int32Array::from_iter_values(given.offsets().lengths().flat_map(|length| 0..length as i32));
+            list(
+                batch,
+                OffsetBuffer::from_lengths(given.offsets().lengths()),
+                shared(positions)?,
+                given.nulls().cloned(),
+            )
+        })
+    }),
+    scalar("#keep", |call| {
+        let [all, marks] = call.take([LIST, LIST])?;
+        if element_type(&marks) != DataType::Boolean {
+            bail!("the lambda must give true or false");
+        }
+        same_type(&call, "keep", vec![all, marks], |batch| {
+            let marks = batch.columns[1].as_list::<i32>();
+            let is_kept = |at: usize| marks.values().is_valid(at) && marks.values().as_boolean().value(at);
+            Pool::lists_of(batch, 1)?.lists(any_null(batch.columns), |pool, row, out| {
+                Ok(out.extend(
+                    pool.range(0, row).zip(range(marks, row)).filter(|(_, mark)| is_kept(*mark)).map(|(at, _)| at),
+                ))
+            })
+        })
+    }),
 ];
 
 pub fn range(list: &ListArray, row: usize) -> Range<usize> {

@@ -15,18 +15,18 @@ use super::rowwise::{rowwise, shared};
 use super::{Function, scalar};
 
 pub const FUNCTIONS: &[Function] = &[
-    // Where Spark would give null for a value that does not fit, this is an error.
     scalar("from_json", |call| {
         let ([text, _], zone) = (call.take([Text, Text])?, call.site.zone());
         let spelt = call.constant_text(1)?;
         let result_type = parse_type(spelt, zone).or_else(|_| parse_schema(spelt, zone).map(DataType::Struct))?;
-        let text = call.site.call("nullif", vec![call.site.call("btrim", vec![text])?, "".into()])?;
         call.kernel("from_json", [text], result_type, |batch| {
-            parse_json(
-                batch.columns[0].as_string_view(),
-                batch.result_type,
-                &Caster::new(batch.zone, Strictness::Exact),
-            )
+            let fitted = |text: &str| {
+                let value = serde_json::Deserializer::from_str(text).into_iter().next()?.ok();
+                let empty = matches!(batch.result_type, DataType::Struct(_)).then(|| "{}".to_owned());
+                value.and_then(|value| fitting(value, batch.result_type)).or(empty)
+            };
+            let texts = batch.columns[0].as_string_view().iter().map(|text| fitted(text?)).collect();
+            parse_json(&texts, batch.result_type, &Caster::new(batch.zone, Strictness::Try))
         })
     }),
     scalar("to_json", |call| {
@@ -134,4 +134,55 @@ fn compact(value: &RawValue) -> Option<String> {
         rest = rest[length..].trim_start();
     }
     Some(result)
+}
+
+/// What Spark keeps of a value for a type, as JSON. Nothing if it does not fit, which makes its field null.
+fn fitting(value: &RawValue, to: &DataType) -> Option<String> {
+    let text = value.get();
+    let object = |members: Vec<(&str, String)>| {
+        let members: Vec<_> =
+            members.into_iter().map(|(name, value)| format!("{}:{value}", Json::from(name))).collect();
+        format!("{{{}}}", members.join(","))
+    };
+    let inner = |value: &RawValue, to: &DataType| {
+        if value.get() == "null" { Some("null".to_owned()) } else { fitting(value, to) }
+    };
+    let fits = match (text.bytes().next()?, to) {
+        (b'n', _) => false,
+        (b'{', DataType::Struct(fields)) => {
+            let members = members(value)?;
+            let own = |name: &str| Some(members.iter().rfind(|(own, _)| own == name)?.1);
+            return Some(object(
+                fields
+                    .iter()
+                    .filter_map(|field| Some((field.name().as_str(), fitting(own(field.name())?, field.data_type())?)))
+                    .collect(),
+            ));
+        }
+        (b'{', DataType::Map(..)) => {
+            let (members, (_, value_type)) = (members(value)?, types::map_parts(to)?);
+            return members
+                .iter()
+                .map(|(name, value)| Some((name.as_str(), inner(value, value_type)?)))
+                .collect::<Option<_>>()
+                .map(object);
+        }
+        (b'[', DataType::List(element)) => {
+            let items = serde_json::from_str::<Vec<&RawValue>>(text)
+                .ok()?
+                .into_iter()
+                .map(|item| inner(item, element.data_type()));
+            return Some(format!("[{}]", items.collect::<Option<Vec<_>>>()?.join(",")));
+        }
+        (b'"', _) if to.is_floating() => ["NaN", "Infinity", "-Infinity"].contains(&text.trim_matches('"')),
+        (b'"', _) => !(to.is_nested() || to.is_integer() || *to == DataType::Boolean),
+        _ if types::is_text(to) => return Some(Json::from(compact(value)?).to_string()),
+        (b't' | b'f', _) => *to == DataType::Boolean,
+        (b'-' | b'0'..=b'9', _) => {
+            (to.is_numeric() && !to.is_integer())
+                || (text.parse::<i64>().is_ok() && (to.is_integer() || matches!(to, DataType::Timestamp(..))))
+        }
+        _ => false,
+    };
+    fits.then(|| text.to_owned())
 }

@@ -72,6 +72,8 @@ pub const FUNCTIONS: &[Function] = &[
     }),
     scalar("#map_value", |call| {
         let [map, key] = call.take([Map, Any])?;
+        let key =
+            types::map_parts(&map.data_type).into_iter().try_fold(key, |key, (own, _)| call.site.coerce(key, own))?;
         let (position, value) = (
             call.site.call("array_position", vec![call.site.call("map_keys", vec![map.clone()])?, key])?,
             types::map_parts(&map.data_type),

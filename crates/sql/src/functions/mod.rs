@@ -3,6 +3,7 @@
 mod aggregates;
 mod arrays;
 mod conditional;
+mod higher_order;
 mod json;
 mod maps;
 mod math;
@@ -20,13 +21,15 @@ use std::collections::HashMap;
 use std::ops::RangeInclusive;
 use std::sync::{Arc, LazyLock};
 
-pub use aggregates::{Aggregation, Frame};
+pub use aggregates::{Aggregation, Frame, INPUT_ORDER};
 use base::{Error, Result, bail, error};
 use data::plan::column;
 use data::types::{self, TEXT, TIMESTAMP};
 use datafusion::arrow::datatypes::{DataType, Schema};
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::{ExprSchemable, ScalarUDF};
+
+pub use higher_order::apply;
 
 use crate::kernel::Compute;
 use crate::value::{Site, Value};
@@ -72,7 +75,8 @@ pub fn function_list() -> impl Iterator<Item = FunctionInfo> {
         functions.iter().flat_map(|function| function.names.split(' ')).map(move |name| FunctionInfo { name, family })
     });
     let generators = crate::bind::GENERATORS.into_iter().map(|name| FunctionInfo { name, family: "Generators" });
-    listed.filter(|function| !function.name.starts_with('#')).chain(generators)
+    let with_lambdas = crate::bind::WITH_LAMBDAS.into_iter().map(|name| FunctionInfo { name, family: "With a lambda" });
+    listed.filter(|function| !function.name.starts_with('#')).chain(generators).chain(with_lambdas)
 }
 
 pub fn find(name: &str) -> Option<&'static Function> {
@@ -168,7 +172,6 @@ impl<'a> Call<'a> {
             (Wants::Map, DataType::Null) => types::map_of(TEXT, TEXT),
             (Wants::Array, _) => bail!("expected an array, found {}", value.type_name()),
             (Wants::Map, _) => bail!("expected a map, found {}", value.type_name()),
-            (Wants::Binary, other) if other.is_primitive() => return self.coerce(self.site.cast(value, &TEXT)?, wants),
             (Wants::Binary, _) => DataType::Binary,
             (Wants::Text, _) => TEXT,
             (Wants::Boolean, _) => DataType::Boolean,

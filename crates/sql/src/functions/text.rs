@@ -108,7 +108,15 @@ pub const FUNCTIONS: &[Function] = &[
     scalar("md5 sha1 crc32", |call| call.library([Binary])),
     scalar("sha", |call| call.forward("sha1")),
     scalar("sha2", |call| call.library([Binary, Int])),
-    scalar("xxhash64", |call| call.site.library("xxhash64", call.many(1, &[], Any)?)),
+    scalar("xxhash64", |call| {
+        match call.arguments.iter().find(|value| {
+            matches!(value.data_type, DataType::Timestamp(..) | DataType::Decimal128(19.., _))
+                || value.data_type.is_nested()
+        }) {
+            Some(value) => Err(error!("{} is not supported", value.type_name()).hint("cast it to string")),
+            None => call.site.library("xxhash64", call.many(1, &[], Any)?),
+        }
+    }),
     scalar("hex", |call| if call.first_type().is_numeric() { call.library([Long]) } else { call.library([Binary]) }),
     scalar("unhex", |call| call.library([Text])),
     rowwise!("base64", (bytes: &[u8]) -> String {

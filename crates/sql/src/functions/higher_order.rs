@@ -1,0 +1,113 @@
+//! The two ways in which a lambda is applied. Every function that takes one is made of these.
+
+use std::sync::Arc;
+
+use data::types;
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, ListArray, UInt32Array};
+use datafusion::arrow::buffer::OffsetBuffer;
+use datafusion::arrow::compute::{interleave, nullif, take, take_arrays};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::common::internal_err;
+use datafusion::error::Result;
+use datafusion::logical_expr::expr::{HigherOrderFunction, Lambda};
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, HigherOrderFunctionArgs, HigherOrderReturnFieldArgs, HigherOrderSignature, HigherOrderUDF,
+    HigherOrderUDFImpl, LambdaParametersProgress, ValueOrLambda, Volatility,
+};
+
+use super::arrays::range;
+use crate::value::Value;
+
+/// With an array alone, it maps each element. With a start too, it folds the elements into that.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Apply {
+    parameters: Vec<FieldRef>,
+    result_type: DataType,
+    signature: HigherOrderSignature,
+}
+
+/// `values` are the array and perhaps a start; `parameters` are the element, after what is folded so far.
+pub fn apply(values: Vec<Value>, parameters: Vec<FieldRef>, body: Value) -> Value {
+    let result_type = if values.len() == 1 { types::list_of(body.data_type) } else { body.data_type };
+    let lambda = Expr::Lambda(Lambda::new(parameters.iter().map(|field| field.name().clone()).collect(), body.expr));
+    let function = Apply {
+        parameters,
+        result_type: result_type.clone(),
+        signature: HigherOrderSignature::variadic_any(Volatility::Immutable),
+    };
+    let arguments = values.into_iter().map(|value| value.expr).chain([lambda]).collect();
+    Value::new(
+        Expr::HigherOrderFunction(HigherOrderFunction::new(
+            Arc::new(HigherOrderUDF::new_from_impl(function)),
+            arguments,
+        )),
+        result_type,
+    )
+}
+
+impl HigherOrderUDFImpl for Apply {
+    fn name(&self) -> &str {
+        "apply"
+    }
+
+    fn signature(&self) -> &HigherOrderSignature {
+        &self.signature
+    }
+
+    fn lambda_parameters(
+        &self,
+        _: usize,
+        _: &[ValueOrLambda<FieldRef, Option<FieldRef>>],
+    ) -> Result<LambdaParametersProgress> {
+        Ok(LambdaParametersProgress::Complete(vec![self.parameters.clone()]))
+    }
+
+    fn return_field_from_args(&self, _: HigherOrderReturnFieldArgs) -> Result<FieldRef> {
+        Ok(types::field("", self.result_type.clone()))
+    }
+
+    fn invoke_with_args(&self, call: HigherOrderFunctionArgs) -> Result<ColumnarValue> {
+        let [ValueOrLambda::Value(list), start @ .., ValueOrLambda::Lambda(lambda)] = &call.args[..] else {
+            return internal_err!("a lambda has lost its arguments");
+        };
+        let list = list.to_array(call.number_rows)?;
+        let list = list.as_list::<i32>();
+        // Gives the lambda's results for some elements, each with the row that it is in.
+        let evaluate = |pairs: &[(u32, u32)], folded: Option<&ArrayRef>| {
+            let (rows, places): (Vec<u32>, Vec<u32>) = pairs.iter().copied().unzip();
+            let (rows, places) = (UInt32Array::from(rows), UInt32Array::from(places));
+            let (element, so_far) =
+                (|| Ok(take(list.values(), &places, None)?), folded.map(|folded| || Ok(take(folded, &rows, None)?)));
+            let parameters: Vec<&dyn Fn() -> Result<ArrayRef>> =
+                so_far.iter().map(|so_far| so_far as _).chain([&element as _]).collect();
+            lambda.evaluate(&parameters, |captured| Ok(take_arrays(captured, &rows, None)?))?.to_array(pairs.len())
+        };
+        let pair = |row: usize, at: usize| (row as u32, at as u32);
+        let [ValueOrLambda::Value(start)] = start else {
+            let results = evaluate(
+                &(0..list.len()).flat_map(|row| range(list, row).map(move |at| pair(row, at))).collect::<Vec<_>>(),
+                None,
+            )?;
+            let offsets = OffsetBuffer::from_lengths((0..list.len()).map(|row| range(list, row).len()));
+            let element = Arc::new(Field::new_list_field(results.data_type().clone(), true));
+            return Ok(ColumnarValue::Array(Arc::new(ListArray::try_new(
+                element,
+                offsets,
+                results,
+                list.nulls().cloned(),
+            )?)));
+        };
+        let mut folded = start.to_array(call.number_rows)?;
+        for step in 0..list.offsets().lengths().max().unwrap_or(0) {
+            let pairs: Vec<_> =
+                (0..list.len()).filter_map(|row| Some(pair(row, range(list, row).nth(step)?))).collect();
+            let mut sources: Vec<_> = (0..list.len()).map(|row| (0, row)).collect();
+            pairs.iter().enumerate().for_each(|(at, (row, _))| sources[*row as usize] = (1, at));
+            folded = interleave(&[&folded, &evaluate(&pairs, Some(&folded))?], &sources)?;
+        }
+        Ok(ColumnarValue::Array(nullif(
+            &folded,
+            &(0..list.len()).map(|row| list.is_null(row)).collect::<BooleanArray>(),
+        )?))
+    }
+}
