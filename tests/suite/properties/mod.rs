@@ -46,8 +46,8 @@ impl Input {
         }
     }
 
-    /// The same with too little memory. Meanwhile the text column `k` is padded, so that the rows cannot fit.
-    fn check_spilled(&self, seed: u64, script: &str, expected: &[Value]) {
+    /// Pads the text column `k` while the script runs, so that the rows cannot fit in little memory.
+    fn padded(&self, script: &str, expected: &[Value]) -> String {
         let with_key = |row: &Value, key: &str| {
             let names = row.as_object().unwrap().keys();
             let list: Vec<_> =
@@ -55,7 +55,20 @@ impl Input {
             format!("select {} from t as t;", list.join(", "))
         };
         let pad = with_key(&self.rows[0], "concat(repeat('x', 200), k)");
-        let script = format!("{pad}\n{script}\n{}", with_key(&expected[0], "substr(k, 201)"));
+        format!("{pad}\n{script}\n{}", with_key(&expected[0], "substr(k, 201)"))
+    }
+
+    /// A group that must be held whole, and is larger than the memory limit, is an error.
+    fn check_group_is_too_large(&self, script: &str, expected: &[Value]) {
+        let script = format!("{}\n{}", self.load, self.padded(script, expected));
+        let outcome = self.scratch.run_with(&script, &["--threads", "1", "--memory-limit", "16MB"]);
+        assert_eq!(outcome.status, Some(1), "{}", outcome.stderr);
+        assert!(outcome.stderr.contains("out of memory: a group of"), "{}", outcome.stderr);
+    }
+
+    /// Gives the expected rows with too little memory.
+    fn check_spilled(&self, seed: u64, script: &str, expected: &[Value]) {
+        let script = self.padded(script, expected);
         let expected = sorted(expected.iter().map(Value::to_string));
         for threads in ["1", "4"] {
             self.compare(seed, &script, &["--threads", threads, "--memory-limit", "16MB"], &expected);

@@ -209,7 +209,11 @@ fn check_many_rows(seed: u64, is_hot: bool, output: &'static str) {
     let overlap = Overlap { line: NUMBERS, keys: &["k"], is_separate: is_hot, gap: None, is_open_ended: false, output };
     let (script, expected) = (overlap.script(rng), overlap.reference(&input.rows, &bounds));
     input.check(seed, &script, &expected);
-    input.check_spilled(seed, &script, &expected);
+    if is_hot {
+        input.check_group_is_too_large(&script, &expected);
+    } else {
+        input.check_spilled(seed, &script, &expected);
+    }
 }
 
 #[test]
