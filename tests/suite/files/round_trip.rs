@@ -122,7 +122,7 @@ fn csv_keeps_awkward_text_in_every_dialect() {
         &[r#"sep=";""#],
         &[r#"sep="\t""#],
         &[r#"sep="||""#],
-        &[r#"quote="'""#],
+        &[r#"quote="'""#, r#"sep=",""#],
         &[r#"escape="\\""#],
         &[r#"quoteAll="true""#, r#"encoding="utf-16""#],
         &[r#"nullValue="NA""#],
