@@ -134,7 +134,7 @@ impl CsvDecoder {
             Ok((part.file, spellings, flaws))
         };
         let mut surveys = std::pin::pin!(tasks::map_in_order(
-            futures::stream::iter(parts.to_vec().into_iter().map(Ok)),
+            futures::stream::iter(parts.iter().cloned().map(Ok).collect::<Vec<_>>()),
             threads,
             survey
         ));

@@ -174,7 +174,7 @@ fn data_files(root: &Path, below: &Path) -> Result<Vec<PathBuf>> {
             files.extend(data_files(root, &below.join(name))?);
         } else if kind.is_file() && name.starts_with("part-") {
             files.push(below.join(name));
-        } else if !(kind.is_file() && is_marker) && !name.starts_with(super::staging::PREFIX) {
+        } else if !(name.starts_with(super::staging::PREFIX) || kind.is_file() && is_marker) {
             return Err(error!(
                 "overwriting the folder would delete {}, which no save has written",
                 root.join(below).join(name).display()

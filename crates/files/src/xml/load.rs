@@ -242,7 +242,7 @@ impl Reader<'_> {
         let mut level = self.levels.pop().unwrap_or_default();
         level.text.clear();
         // The part of the text that CDATA or a reference made, which is meant as it is.
-        let mut literal = usize::MAX..0;
+        let mut literal = std::ops::Range { start: usize::MAX, end: 0 };
         let mut has_children = false;
         loop {
             level.event.clear();

@@ -113,7 +113,7 @@ impl Islands {
             |row: u32| (starts.value(row as usize), ends.is_valid(row as usize).then(|| ends.value(row as usize)));
         let gap = self.overlap.gap.to_array()?.as_primitive::<T>().iter().flatten().next();
         let rules = Rules { touching_overlaps: self.overlap.touching == Touching::Overlap, gap };
-        let (mut islands, mut stretches): (Vec<Island<T::Native>>, Vec<Stretch<T::Native>>) = Default::default();
+        let (mut islands, mut stretches) = (Vec::<Island<T::Native>>::new(), Vec::<Stretch<T::Native>>::new());
         // For each output row, an input row of its group; with `rows`, each input row's island.
         let mut sources = if self.overlap.output == Output::Rows { vec![0; batch.num_rows()] } else { Vec::new() };
         let mut points: [Vec<T::Native>; 3] = Default::default();

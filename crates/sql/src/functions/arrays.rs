@@ -23,7 +23,10 @@ pub const FUNCTIONS: &[Function] = &[
     scalar("array", |call| {
         let (values, common) = call.site.unify(call.arguments.clone())?;
         call.kernel("array", values, types::list_of(common), |batch| {
-            Pool::of(batch, ..)?.lists(None, |pool, row, out| Ok(out.extend(pool.all(row))))
+            Pool::of(batch, ..)?.lists(None, |pool, row, out| {
+                out.extend(pool.all(row));
+                Ok(())
+            })
         })
     }),
     scalar("size cardinality array_size", |call| {
@@ -77,20 +80,24 @@ pub const FUNCTIONS: &[Function] = &[
             let pool = Pool::with_element(batch)?;
             let order = pool.order(SortOptions::default())?;
             pool.lists(any_null(batch.columns), |pool, row, out| {
-                Ok(out.extend(pool.range(0, row).filter(|&at| order(at, pool.range(1, row).start).is_ne())))
+                out.extend(pool.range(0, row).filter(|&at| order(at, pool.range(1, row).start).is_ne()));
+                Ok(())
             })
         })
     }),
     scalar("array_append", |call| {
         same_type(&call, "array_append", with_element(&call)?, |batch| {
-            Pool::with_element(batch)?
-                .lists(batch.columns[0].logical_nulls(), |pool, row, out| Ok(out.extend(pool.all(row))))
+            Pool::with_element(batch)?.lists(batch.columns[0].logical_nulls(), |pool, row, out| {
+                out.extend(pool.all(row));
+                Ok(())
+            })
         })
     }),
     scalar("array_prepend", |call| {
         same_type(&call, "array_prepend", with_element(&call)?, |batch| {
             Pool::with_element(batch)?.lists(batch.columns[0].logical_nulls(), |pool, row, out| {
-                Ok(out.extend(pool.range(1, row).chain(pool.range(0, row))))
+                out.extend(pool.range(1, row).chain(pool.range(0, row)));
+                Ok(())
             })
         })
     }),
@@ -98,14 +105,17 @@ pub const FUNCTIONS: &[Function] = &[
         let [element, count] = call.take([Any, Int])?;
         call.kernel("array_repeat", [element.clone(), count], types::list_of(element.data_type), |batch| {
             Pool::of(batch, ..1)?.lists(batch.columns[1].logical_nulls(), |_, row, out| {
-                Ok(out.extend(std::iter::repeat_n(row, bounded(int(batch, 1, row).into())?)))
+                out.extend(std::iter::repeat_n(row, bounded(int(batch, 1, row).into())?));
+                Ok(())
             })
         })
     }),
     scalar("#concat_arrays", |call| {
         same_type(&call, "concat_arrays", call.site.unify(call.many(1, &[], LIST)?)?.0, |batch| {
-            Pool::lists_of(batch, batch.columns.len())?
-                .lists(any_null(batch.columns), |pool, row, out| Ok(out.extend(pool.all(row))))
+            Pool::lists_of(batch, batch.columns.len())?.lists(any_null(batch.columns), |pool, row, out| {
+                out.extend(pool.all(row));
+                Ok(())
+            })
         })
     }),
     scalar("array_distinct", |call| {
@@ -131,14 +141,17 @@ pub const FUNCTIONS: &[Function] = &[
     scalar("array_compact", |call| {
         same_type(&call, "array_compact", call.take([LIST])?.into(), |batch| {
             Pool::lists_of(batch, 1)?.lists(any_null(batch.columns), |pool, row, out| {
-                Ok(out.extend(pool.all(row).filter(|&at| pool.is_valid(at))))
+                out.extend(pool.all(row).filter(|&at| pool.is_valid(at)));
+                Ok(())
             })
         })
     }),
     scalar("reverse", |call| match call.first_type() {
         DataType::List(_) => same_type(&call, "reverse_array", call.take([LIST])?.into(), |batch| {
-            Pool::lists_of(batch, 1)?
-                .lists(any_null(batch.columns), |pool, row, out| Ok(out.extend(pool.range(0, row).rev())))
+            Pool::lists_of(batch, 1)?.lists(any_null(batch.columns), |pool, row, out| {
+                out.extend(pool.range(0, row).rev());
+                Ok(())
+            })
         }),
         _ => call.forward("#reverse"),
     }),
@@ -158,7 +171,8 @@ pub const FUNCTIONS: &[Function] = &[
                     pool.range(0, row),
                     usize::try_from(int(batch, 2, row)).map_err(|_| error!("a slice's length cannot be negative"))?,
                 );
-                Ok(out.extend(position(&all, int(batch, 1, row), 1)?.map_or(0..0, |start| start..all.end).take(length)))
+                out.extend(position(&all, int(batch, 1, row), 1)?.map_or(0..0, |start| start..all.end).take(length));
+                Ok(())
             })
         })
     }),
@@ -231,9 +245,10 @@ pub const FUNCTIONS: &[Function] = &[
             let marks = batch.columns[1].as_list::<i32>();
             let is_kept = |at: usize| marks.values().is_valid(at) && marks.values().as_boolean().value(at);
             Pool::lists_of(batch, 1)?.lists(any_null(batch.columns), |pool, row, out| {
-                Ok(out.extend(
+                out.extend(
                     pool.range(0, row).zip(range(marks, row)).filter(|(_, mark)| is_kept(*mark)).map(|(at, _)| at),
-                ))
+                );
+                Ok(())
             })
         })
     }),

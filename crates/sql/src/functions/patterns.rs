@@ -176,7 +176,7 @@ impl Java {
     }
 
     /// Unlike Rust, Java finds an empty match directly after another match.
-    fn each<'t>(&self, text: &'t str, mut visit: impl FnMut(std::ops::Range<usize>) -> Result<bool>) -> Result<()> {
+    fn each(&self, text: &str, mut visit: impl FnMut(std::ops::Range<usize>) -> Result<bool>) -> Result<()> {
         let mut from = 0;
         while from <= text.len()
             && let Some(found) = self.0.find_from_pos(text, from)?
