@@ -1,5 +1,7 @@
 //! Options that several formats share.
 
+use std::io::Write;
+
 use base::options::Value;
 use base::time::{Pattern, Tz};
 use base::{At, Error, Result, Text, bail, choice, options};
@@ -59,6 +61,9 @@ options! {
         "dateFormat" date_format: Option<Pattern>,
         /// How timestamps are spelt, as a Java pattern. Default: ISO 8601, with a `T` or a space.
         "timestampFormat" timestamp_format: Option<Pattern>,
+        /// Finds how each column spells its dates and numbers, from all its values. With `false`, which is a
+        /// stream's default, only year-first dates and plain numbers are read without a further option.
+        "inferSpellings" infers_spellings: bool = "true",
     }
 }
 
@@ -104,6 +109,24 @@ impl Compression {
             Self::Gzip => ".gz",
             Self::Zstd => ".zst",
         }
+    }
+
+    /// Returns the value of the option `compression` that chooses this.
+    pub fn name(self) -> &'static str {
+        Self::CHOICES[self as usize]
+    }
+
+    /// Compresses one piece of a file. Every kind allows pieces that were compressed apart to follow each other.
+    pub fn compress(self, bytes: Vec<u8>) -> Result<Vec<u8>> {
+        Ok(match self {
+            Self::None => bytes,
+            Self::Zstd => zstd::bulk::compress(&bytes, zstd::DEFAULT_COMPRESSION_LEVEL)?,
+            Self::Gzip => {
+                let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::new(3));
+                encoder.write_all(&bytes)?;
+                encoder.finish()?
+            }
+        })
     }
 
     pub fn of_name(name: &str) -> Self {
