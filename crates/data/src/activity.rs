@@ -1,12 +1,24 @@
 //! What the running statement has done so far, for progress bars, notes and reports.
 
+use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use datafusion::execution::TaskContext;
 
 /// Lives in the session's configuration, so that plan nodes hold no shared state.
-#[derive(Default, Debug)]
-pub struct Activity(Mutex<Counts>);
+#[derive(Default)]
+pub struct Activity {
+    counts: Mutex<Counts>,
+    listener: Mutex<Option<Listener>>,
+}
+
+type Listener = Arc<dyn Fn(&str) + Send + Sync>;
+
+impl fmt::Debug for Activity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.counts.fmt(f)
+    }
+}
 
 #[derive(Default, Debug, Clone)]
 pub struct Counts {
@@ -29,12 +41,26 @@ impl Activity {
     }
 
     pub fn counts(&self) -> MutexGuard<'_, Counts> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.counts.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn remark(&self, remark: String) {
         let remarks = &mut self.counts().remarks;
         remarks.extend((!remarks.contains(&remark)).then_some(remark));
+    }
+
+    /// Sets the function that [`Self::announce`] calls.
+    pub fn on_announcement(&self, listener: Listener) {
+        *self.listener.lock().unwrap_or_else(PoisonError::into_inner) = Some(listener);
+    }
+
+    /// Tells the user something at once, whereas a remark waits for the statement's end.
+    pub fn announce(&self, note: String) {
+        let listener = self.listener.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        match listener {
+            Some(listener) => listener(&note),
+            None => self.remark(note),
+        }
     }
 
     /// Counts `rows` under a note that reads on from their number.

@@ -34,7 +34,7 @@ fn urls_are_taken_as_the_java_drivers_take_them() {
 
 #[test]
 fn a_properties_file_gives_the_login_and_the_pool() {
-    on(SERVERS, |db| {
+    as_owner(SERVERS, |db| {
         let properties = format!(
             "# The shop\nmysql.jdbc.url={}\nmysql.jdbc.username = {}\nmysql.jdbc.password: {PASSWORD}\n\
              mysql.pool.jdbc.minPoolSize=3\nmysql.pool.jdbc.maxPoolSize=5\nmysql.pool.jdbc.acquireIncrement=2\n\
@@ -150,7 +150,7 @@ fn an_append_needs_only_select_and_insert() {
 
 #[test]
 fn tls_verifies_as_much_as_the_url_asks() {
-    on(SERVERS, |db| {
+    as_owner(SERVERS, |db| {
         servers::make_authority(&db.scratch.path(""));
         let (right, wrong) = (db.server().authority(), db.scratch.path("ca.pem"));
         let connect = |host: &str, mode: &str, authority: &std::path::Path| {
@@ -169,7 +169,7 @@ fn tls_verifies_as_much_as_the_url_asks() {
 
 #[test]
 fn the_connection_is_encrypted_unless_the_url_says_not() {
-    on(SERVERS, |db| {
+    as_owner(SERVERS, |db| {
         let cipher = db.pick(
             "",
             "select cipher as v from pg_stat_ssl where pid = pg_backend_pid()",

@@ -30,7 +30,7 @@ enum Kind {
     Postgres,
     /// MariaDB, or MySQL itself where `TAILRACE_TEST_MYSQL` names its folder.
     MySql,
-    /// The same with `local_infile` off, so that rows go in as batched inserts.
+    /// The same with `local_infile` off, so that rows go in as batched inserts. Its user has narrow rights.
     MySqlInserts,
 }
 
@@ -44,44 +44,91 @@ const MYSQL_WRITERS: &[Kind] = &[MySql, MySqlInserts];
 
 const PASSWORD: &str = "open-sesame-71";
 
-/// Runs a test in a new database of each kind, and names the kinds on which it fails.
+/// Runs a test in a new database of each kind, and names the kinds on which it fails. On PostgreSQL it runs twice:
+/// as the owner, and through PgBouncer as a user with narrow rights.
 #[track_caller]
 fn on(kinds: &[Kind], test: impl Fn(&Database)) {
-    let fails = |kind: &&Kind| {
-        let outcome = catch_unwind(AssertUnwindSafe(|| test(&Database::new(**kind))));
-        outcome.inspect_err(|_| eprintln!("(that was on {kind:?})")).is_err()
-    };
-    let failed: Vec<_> = kinds.iter().filter(fails).collect();
+    let mut runs: Vec<_> = kinds.iter().map(|kind| (*kind, *kind == MySqlInserts)).collect();
+    if kinds.contains(&Postgres) {
+        runs.push((Postgres, true));
+    }
+    run_each(runs, test);
+}
+
+/// As [`on`], but only straight to the server and as the database's owner.
+#[track_caller]
+fn as_owner(kinds: &[Kind], test: impl Fn(&Database)) {
+    run_each(kinds.iter().map(|kind| (*kind, false)).collect(), test);
+}
+
+#[track_caller]
+fn run_each(runs: Vec<(Kind, bool)>, test: impl Fn(&Database)) {
+    let mut failed = Vec::new();
+    for (kind, is_narrow) in runs {
+        if catch_unwind(AssertUnwindSafe(|| test(&Database::with_rights(kind, is_narrow)))).is_err() {
+            let run = format!("{kind:?}{}", if is_narrow { " with narrow rights" } else { "" });
+            eprintln!("(that was on {run})");
+            failed.push(run);
+        }
+    }
     assert!(failed.is_empty(), "failed on {failed:?}");
 }
 
-/// An empty database, and a user of the same name who owns it.
+/// An empty database, and a user of the same name, as whom Tailrace logs in.
 struct Database {
     kind: Kind,
     name: String,
+    /// Whether the user may only make tables and change rows. On PostgreSQL, such a user goes through PgBouncer, and
+    /// does not own the tables that [`Self::sql`] makes.
+    is_narrow: bool,
     scratch: Scratch,
 }
 
 impl Database {
-    fn new(kind: Kind) -> Self {
+    fn with_rights(kind: Kind, is_narrow: bool) -> Self {
         static MADE: AtomicU32 = AtomicU32::new(0);
         let name = format!("shop{}", MADE.fetch_add(1, Ordering::Relaxed));
-        let db = Self { kind, name: name.clone(), scratch: Scratch::new() };
+        let db = Self { kind, name: name.clone(), is_narrow, scratch: Scratch::new() };
         match kind {
             Sqlite => db.sql("vacuum"),
-            Postgres => ask(
-                db.server().psql("postgres", "postgres"),
-                &format!("create user {name} password '{PASSWORD}'; create database {name} owner {name}"),
-            ),
-            MySql | MySqlInserts => ask(
-                db.server().mariadb("mysql"),
-                &format!(
+            Postgres => {
+                let owner = db.owner();
+                let mut sql = format!("create user {name} password '{PASSWORD}';");
+                if is_narrow {
+                    sql += &format!("create user {owner} in role {name};");
+                }
+                sql += &format!("create database {name} owner {owner};");
+                if is_narrow {
+                    let grant = format!("alter default privileges for role {owner} grant");
+                    sql += &format!(
+                        "\n\\connect {name}\n grant create on schema public to {name};
+                         {grant} select, insert, update, delete, references on tables to {name};
+                         {grant} all on sequences to {name}; {grant} all on schemas to {name}"
+                    );
+                }
+                ask(db.server().psql("postgres", "postgres"), &sql)
+            }
+            MySql | MySqlInserts => {
+                let narrow = "select, insert, update, delete, create, alter, drop, references, create temporary tables";
+                let sql = format!(
                     "create database {name}; create user {name} identified by '{PASSWORD}';
-                     grant all on {name}.* to {name}"
-                ),
-            ),
+                     grant {} on {name}.* to {name}",
+                    if is_narrow { narrow } else { "all" }
+                );
+                ask(db.server().mariadb("mysql"), &sql)
+            }
         };
         db
+    }
+
+    /// The PostgreSQL role that owns the database.
+    fn owner(&self) -> String {
+        if self.is_narrow { format!("{}_owner", self.name) } else { self.name.clone() }
+    }
+
+    /// The port to which Tailrace connects.
+    fn port(&self) -> u16 {
+        if self.kind == Postgres && self.is_narrow { servers::PGBOUNCER.port } else { self.server().port }
     }
 
     fn server(&self) -> &'static Server {
@@ -105,16 +152,11 @@ impl Database {
     fn url(&self) -> String {
         match self.kind {
             Sqlite => "jdbc:sqlite:shop.db".to_owned(),
-            _ => format!(
-                "jdbc:{}://127.0.0.1:{}/{}",
-                self.pick("", "postgresql", "mysql"),
-                self.server().port,
-                self.name
-            ),
+            _ => format!("jdbc:{}://127.0.0.1:{}/{}", self.pick("", "postgresql", "mysql"), self.port(), self.name),
         }
     }
 
-    /// The options of a `connect` that logs in as the owner.
+    /// The options of a `connect` that logs in as the user.
     fn login(&self, url: &str) -> String {
         format!(r#"url="{url}" and user="{}" and password="{PASSWORD}""#, self.name)
     }
@@ -158,7 +200,7 @@ impl Database {
                 client.arg(self.scratch.path("shop.db"));
                 client
             }
-            Postgres => self.server().psql(&self.name, &self.name),
+            Postgres => self.server().psql(&self.name, &self.owner()),
             MySql | MySqlInserts => self.server().mariadb(&self.name),
         }
     }
@@ -204,6 +246,11 @@ impl Database {
     /// A type of text that ignores letter case.
     fn caseless_text(&self) -> &'static str {
         if self.kind == Postgres {
+            // Such collations came with version 12.
+            if self.sql("select current_setting('server_version_num')::int < 120000") == ["t"] {
+                self.administer("create extension citext");
+                return "citext";
+            }
             self.sql("create collation caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false)");
         }
         self.pick("text collate nocase", "text collate caseless", "varchar(20) collate utf8mb4_general_ci")

@@ -16,20 +16,26 @@ const NOBODY: u32 = 65534;
 
 /// Takes `LOAD DATA LOCAL`, and offers TLS.
 pub static MYSQL: LazyLock<Server> = LazyLock::new(|| {
-    let server = Folder::new();
-    server.certify();
-    let file = |option: &str, name: &str| format!("--{option}={}", server.path(name).display());
-    let tls = [file("ssl-ca", "ca.pem"), file("ssl-cert", "server.pem"), file("ssl-key", "server.key")];
-    start_mysql(server, &["--local-infile=1", &tls[0], &tls[1], &tls[2]])
+    let folder = Folder::new();
+    folder.certify();
+    start_mysql(folder, &["--local-infile=1", "--sql-mode="])
 });
 
 /// Forbids `LOAD DATA LOCAL`, takes only small packets, and has no TLS.
-pub static MYSQL_INSERTS: LazyLock<Server> = LazyLock::new(|| {
-    let no_tls = if mysql_prefix().is_some() { "--tls-version=" } else { "--skip-ssl" };
-    start_mysql(Folder::new(), &["--local-infile=0", "--max-allowed-packet=2M", no_tls])
+pub static MYSQL_INSERTS: LazyLock<Server> =
+    LazyLock::new(|| start_mysql(Folder::new(), &["--local-infile=0", "--max-allowed-packet=2M", "--sql-mode="]));
+
+pub static POSTGRES: LazyLock<Server> = LazyLock::new(|| {
+    let folder = Folder::new();
+    folder.certify();
+    start_postgres(folder)
 });
 
-pub static POSTGRES: LazyLock<Server> = LazyLock::new(start_postgres);
+/// Wipes a session after each transaction, so that a client which relies on session state always fails.
+pub static PGBOUNCER: LazyLock<Server> = LazyLock::new(|| start_pgbouncer("server_reset_query_always = 1"));
+
+/// Gives all clients of a database one session, in which each finds what the others have left.
+pub static PGBOUNCER_OF_ONE: LazyLock<Server> = LazyLock::new(|| start_pgbouncer("default_pool_size = 1"));
 
 pub struct Server {
     pub port: u16,
@@ -41,7 +47,11 @@ pub struct Server {
 impl Server {
     /// The authority that signed the server's certificate, which names `localhost` alone.
     pub fn authority(&self) -> PathBuf {
-        self.folder.path("ca.pem")
+        self.file("ca.pem")
+    }
+
+    pub fn file(&self, name: &str) -> PathBuf {
+        self.folder.path(name)
     }
 
     /// MariaDB's own client, as the administrator, speaking standard SQL.
@@ -70,14 +80,15 @@ impl Server {
     }
 }
 
-struct Folder(TempDir);
+/// Holds a server's files. With a `server.pem` and a `server.key` in it, the server offers TLS.
+pub struct Folder(TempDir);
 
 impl Folder {
-    fn new() -> Self {
+    pub fn new() -> Self {
         Self(tempfile::Builder::new().prefix("tailrace-server").tempdir().unwrap())
     }
 
-    fn path(&self, name: &str) -> PathBuf {
+    pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
 
@@ -86,6 +97,18 @@ impl Folder {
         let request = "-subj /CN=localhost -CA ca.pem -CAkey ca.key -keyout server.key -out server.pem \
             -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE";
         make_certificate(self.0.path(), request);
+    }
+
+    /// Runs `openssl` in the folder.
+    pub fn openssl(&self, arguments: &str) {
+        succeed(Command::new("openssl").args(arguments.split_whitespace()).current_dir(self.0.path()));
+    }
+
+    /// Lets [`unprivileged`] programs use the folder.
+    fn give_away(&self) {
+        if is_root() {
+            succeed(Command::new("chown").args(["-R", &format!("{NOBODY}:{NOBODY}")]).arg(self.0.path()));
+        }
     }
 
     /// Runs `server` under `serve.sh`, in a process group that the terminal's Ctrl-C does not reach.
@@ -123,57 +146,119 @@ pub fn mysql_prefix() -> Option<PathBuf> {
     std::env::var_os("TAILRACE_TEST_MYSQL").map(PathBuf::from)
 }
 
+/// Whether the server is MySQL 5.7, which has no X protocol and whose conda-forge build has no TLS 1.2.
+pub fn is_mysql_5() -> bool {
+    static IS_5: LazyLock<bool> = LazyLock::new(|| {
+        let Some(prefix) = mysql_prefix() else { return false };
+        let version = Command::new(prefix.join("bin/mysqld")).arg("--version").output().unwrap();
+        String::from_utf8_lossy(&version.stdout).contains("Ver 5.")
+    });
+    *IS_5
+}
+
 /// The defaults are those that trip a careless client: latin1, a zone that is not UTC, and no strict mode.
-fn start_mysql(folder: Folder, options: &[&str]) -> Server {
+/// The zone `SYSTEM` is Berlin's, for the tests of daylight saving.
+pub fn start_mysql(folder: Folder, options: &[&str]) -> Server {
     let (port, root) = (free_port(), folder.0.path().display());
     let mut common = vec!["--no-defaults".to_owned(), format!("--datadir={root}/data"), format!("--tmpdir={root}")];
-    common.extend(rustix::process::geteuid().is_root().then(|| "--user=root".to_owned()));
+    common.extend(is_root().then(|| "--user=root".to_owned()));
     let mut server;
     if let Some(prefix) = mysql_prefix() {
         succeed(Command::new(prefix.join("bin/mysqld")).args(&common).arg("--initialize-insecure"));
         server = Command::new(prefix.join("bin/mysqld"));
-        server.args(&common).args(["--mysqlx=0", "--skip-log-bin"]);
+        server.args(&common).args(["--loose-mysqlx=0", "--skip-log-bin"]);
     } else {
         common.push("--innodb-log-file-size=16M".to_owned());
         let install = ["--auth-root-authentication-method=normal", "--skip-test-db", "--skip-name-resolve"];
         succeed(Command::new("mariadb-install-db").args(&common).args(install));
-        let debian = Path::new("/usr/sbin/mariadbd");
-        server = Command::new(if debian.exists() { debian } else { Path::new("mariadbd") });
+        server = Command::new(system_program("mariadbd"));
         server.args(&common);
     }
     server.args([format!("--port={port}"), format!("--socket={root}/socket"), format!("--pid-file={root}/pid")]);
     server.args(["--bind-address=127.0.0.1", "--innodb-flush-log-at-trx-commit=0"]);
-    server.args(["--character-set-server=latin1", "--default-time-zone=+08:00", "--sql-mode="]).args(options);
-    folder.serve(Command::new("bash"), &server, "KILL", port).ready(|server| server.mariadb("mysql"))
+    server.args(["--character-set-server=latin1", "--default-time-zone=+08:00"]).args(options);
+    if folder.path("server.pem").exists() && !is_mysql_5() {
+        server.args([format!("--ssl-cert={root}/server.pem"), format!("--ssl-key={root}/server.key")]);
+        server.arg(format!("--ssl-ca={root}/ca.pem"));
+    } else {
+        server.arg(if mysql_prefix().is_some() && !is_mysql_5() { "--tls-version=" } else { "--skip-ssl" });
+    }
+    let mut shell = Command::new("bash");
+    shell.env("TZ", "CET-1CEST,M3.5.0,M10.5.0/3");
+    folder.serve(shell, &server, "KILL", port).ready(|server| server.mariadb("mysql"))
 }
 
-/// Debian keeps these programs off the `PATH`, in a folder for each version.
+/// Finds a program of the installation that `TAILRACE_TEST_POSTGRES` names, or else of the system's.
 fn postgres_program(name: &str) -> PathBuf {
+    if let Some(prefix) = std::env::var_os("TAILRACE_TEST_POSTGRES") {
+        return Path::new(&prefix).join("bin").join(name);
+    }
+    // Debian keeps these programs off the `PATH`, in a folder for each version.
     let versions = std::fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
     let folders = versions.map(|version| version.path().join("bin")).filter(|bin| bin.join("initdb").exists());
     folders.max().unwrap_or_default().join(name)
 }
 
-fn start_postgres() -> Server {
-    let (folder, port, is_root) = (Folder::new(), free_port(), rustix::process::geteuid().is_root());
-    let root = folder.0.path().to_owned();
-    folder.certify();
-    if is_root {
-        succeed(Command::new("chown").args(["-R", &format!("{NOBODY}:{NOBODY}")]).arg(&root));
+/// Debian's `/usr/sbin` is not on an ordinary user's `PATH`.
+fn system_program(name: &str) -> PathBuf {
+    let debian = Path::new("/usr/sbin").join(name);
+    if debian.exists() { debian } else { name.into() }
+}
+
+fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
+}
+
+fn unprivileged(program: &Path) -> Command {
+    let mut command = Command::new(program);
+    if is_root() {
+        command.uid(NOBODY).gid(NOBODY);
     }
-    let unprivileged = |program: &Path| {
-        let mut command = Command::new(program);
-        if is_root {
-            command.uid(NOBODY).gid(NOBODY);
-        }
-        command
-    };
+    command
+}
+
+/// The defaults are those that trip a careless client: a zone that is not UTC, and dates that start with the day.
+pub fn start_postgres(folder: Folder) -> Server {
+    let (port, root) = (free_port(), folder.0.path().to_owned());
+    folder.give_away();
     let install = "-D data -U postgres -E UTF8 --no-locale --no-sync --auth-local=trust --auth-host=scram-sha-256";
     succeed(unprivileged(&postgres_program("initdb")).args(install.split(' ')).current_dir(&root));
     let mut server = Command::new(postgres_program("postgres"));
     server.args(["-D", "data", "-F", "-h", "127.0.0.1", "-p", &port.to_string(), "-k"]).arg(&root);
     server.args(["--ssl=on", "--ssl-cert-file=../server.pem", "--ssl-key-file=../server.key"]);
-    server.args(["--timezone=Etc/GMT-8", "--deadlock-timeout=100ms"]);
+    server.args(["--ssl-ca-file=../ca.pem", "--max-connections=300"]);
+    server.args(["--timezone=Etc/GMT-8", "--datestyle=ISO,DMY", "--deadlock-timeout=100ms"]);
     let server = folder.serve(unprivileged(Path::new("bash")), &server, "QUIT", port);
     server.ready(|server| server.psql("postgres", "postgres"))
+}
+
+/// Starts PgBouncer in transaction mode, in front of [`POSTGRES`].
+fn start_pgbouncer(setting: &str) -> Server {
+    let (folder, port) = (Folder::new(), free_port());
+    let settings = format!(
+        "[databases]
+         * = host={} port={} auth_user=postgres
+         [pgbouncer]
+         listen_addr = 127.0.0.1
+         listen_port = {port}
+         unix_socket_dir = {}
+         auth_type = scram-sha-256
+         auth_file = users
+         pool_mode = transaction
+         server_idle_timeout = 5
+         {setting}",
+        POSTGRES.folder.0.path().display(),
+        POSTGRES.port,
+        folder.0.path().display()
+    );
+    std::fs::write(folder.path("pgbouncer.ini"), settings).unwrap();
+    std::fs::write(folder.path("users"), r#""postgres" "unused""#).unwrap();
+    folder.give_away();
+    let mut server = Command::new(system_program("pgbouncer"));
+    server.arg("pgbouncer.ini");
+    folder.serve(unprivileged(Path::new("bash")), &server, "KILL", port).ready(|server| {
+        let mut client = server.psql("postgres", "postgres");
+        client.env("PGPASSWORD", "unused");
+        client
+    })
 }

@@ -177,8 +177,8 @@ impl Line {
 #[test]
 fn a_database_that_goes_away_is_waited_for_and_then_an_error_and_no_batch_is_skipped() {
     on(SERVERS, |db| {
-        let line = Line::to(db.server().port);
-        let url = db.url().replace(&db.server().port.to_string(), &line.port.to_string());
+        let line = Line::to(db.port());
+        let url = db.url().replace(&db.port().to_string(), &line.port.to_string());
         let start = |patience: &str| {
             let save = format!(r#"select id from t as t; {TO_TABLE} and duration="0" and retryTimeout="{patience}""#);
             let mut stream =
