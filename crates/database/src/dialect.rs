@@ -4,12 +4,12 @@ use async_trait::async_trait;
 use base::time::Tz;
 use base::{Error, Quoting, Result};
 use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::datatypes::DataType;
 use futures::stream::BoxStream;
 
 use crate::parameters::Parameter;
 use crate::read::RowSink;
-use crate::table::{Column, Reference, Table, TableName};
+use crate::save::TableOperations;
+use crate::table::{Column, Table, TableName};
 
 /// A small result, as text.
 pub type TextRows = Vec<Vec<Option<String>>>;
@@ -29,7 +29,7 @@ pub fn is_transient(error: &Error) -> bool {
 }
 
 #[async_trait]
-pub trait Connection: Send {
+pub trait Connection: Send + TableOperations {
     /// Gives the number of rows that the statement matched.
     async fn execute(&mut self, sql: &str) -> Result<u64>;
 
@@ -45,40 +45,11 @@ pub trait Connection: Send {
         Ok(())
     }
 
-    async fn references_to(&mut self, table: &Table) -> Result<Vec<Reference>>;
-
     /// Streams a query's rows.
     async fn read(&mut self, sql: &str, sink: RowSink) -> Result<()>;
 
-    /// Inserts rows by the fastest path, and gives their number.
-    async fn load(&mut self, table: &str, columns: &[Column], batches: Batches) -> Result<u64>;
-
-    /// The server's own upsert, if it has one that is worth using.
-    fn merger(&mut self) -> Option<&mut dyn Merger> {
-        None
-    }
-
     /// Runs a statement once for each row, whose values fill its placeholders.
     async fn execute_each(&mut self, sql: &str, rows: Vec<Vec<Parameter>>) -> Result<()>;
-
-    /// What follows `insert` or `update` to override a table's own rule of replacing or ignoring rows that conflict.
-    fn conflict_override(&self, _table: &str) -> Result<&'static str> {
-        Ok("")
-    }
-
-    /// The type for a new column, and whether it needs a remark to be read back as `data_type`.
-    /// `key_columns` is the size of the primary key, if the column is in it.
-    fn column_type(&self, data_type: &DataType, key_columns: Option<usize>) -> Option<(String, bool)>;
-}
-
-/// An upsert of whole rows in one pass over the table.
-#[async_trait]
-pub trait Merger: Send {
-    /// Whether it would do just what an update and an insert do, when rows match on `keys`.
-    async fn can_merge(&mut self, table: &Table, keys: &[&Column]) -> Result<bool>;
-
-    /// Gives the number of rows that were new.
-    async fn merge(&mut self, table: &str, columns: &[Column], keys: &[String], batches: Batches) -> Result<u64>;
 }
 
 pub struct NewColumn {
@@ -187,24 +158,4 @@ pub trait Dialect: Send + Sync {
 /// The text of one cell of a small result; empty for null.
 pub fn cell(row: &[Option<String>], at: usize) -> &str {
     row.get(at).and_then(Option::as_deref).unwrap_or_default()
-}
-
-/// The one of `found` that is spelt as `wanted`, or else the only one.
-pub fn pick_name(found: TextRows, wanted: &str) -> Option<Vec<Option<String>>> {
-    let is_alone = found.len() == 1;
-    found.into_iter().find(|row| is_alone || cell(row, 0) == wanted)
-}
-
-/// Foreign keys from rows of the key's name, the referring schema, table and column, and the column referred to.
-pub fn references(rows: &TextRows) -> Vec<Reference> {
-    let reference = |rows: &[Vec<Option<String>>]| Reference {
-        from: TableName { schema: rows[0][1].clone(), name: cell(&rows[0], 2).to_owned() },
-        columns: rows.iter().map(|row| (cell(row, 3).to_owned(), cell(row, 4).to_owned())).collect(),
-    };
-    rows.chunk_by(|a, b| a[..3] == b[..3]).map(reference).collect()
-}
-
-/// Unique keys from rows of an index's name and a column's. An index on an expression has a row without a column.
-pub fn unique_keys(rows: &TextRows) -> Vec<Vec<String>> {
-    rows.chunk_by(|a, b| a[0] == b[0]).filter_map(|rows| rows.iter().map(|row| row[1].clone()).collect()).collect()
 }

@@ -3,6 +3,7 @@
 //! The databases share one way to read ([`read`]) and one procedure to save ([`save`]). Each supplies only a
 //! [`dialect::Dialect`], for its types and its SQL, and a [`dialect::Connection`], for its catalog and its bulk paths.
 
+mod catalog;
 mod config;
 mod dialect;
 mod mysql;

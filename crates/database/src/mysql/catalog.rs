@@ -4,7 +4,8 @@ use base::Result;
 use base::time::Tz;
 
 use super::{MySql, MySqlConnection, types};
-use crate::dialect::{Connection, Dialect, cell, pick_name, references, unique_keys};
+use crate::catalog::{pick_name, references, unique_keys};
+use crate::dialect::{Connection, Dialect, cell};
 use crate::table::{Column, Reference, Table, TableName};
 
 pub fn schema_of(name: &TableName) -> String {

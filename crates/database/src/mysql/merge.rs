@@ -6,7 +6,8 @@ use data::types;
 
 use super::catalog::schema_of;
 use super::{MySql, MySqlConnection};
-use crate::dialect::{Batches, Connection, Dialect, Merger, cell};
+use crate::dialect::{Batches, Connection, Dialect, cell};
+use crate::save::Merger;
 use crate::table::{Column, Table};
 
 #[async_trait]

@@ -3,6 +3,7 @@
 mod catalog;
 mod load;
 mod merge;
+mod operations;
 mod types;
 
 use async_trait::async_trait;
@@ -14,10 +15,10 @@ use mysql_async::prelude::Queryable;
 use mysql_async::{ClientIdentity, Conn, DriverError, OptsBuilder, Row, SslOpts, Value};
 
 use crate::config::{Config, Tls};
-use crate::dialect::{Batches, Connection, Dialect, Merger, NewColumn, TextRows, cell, transient};
+use crate::dialect::{Connection, Dialect, NewColumn, TextRows, cell, transient};
 use crate::parameters::Parameter;
 use crate::read::{Cells, RowSink};
-use crate::table::{Column, Reference, Table, TableName};
+use crate::table::{Column, Table, TableName};
 use crate::text_rows::escape;
 
 /// Strict, with 0 kept in a serial column, in UTC and English, and patient with a reader that is slow to take rows.
@@ -252,10 +253,6 @@ impl Connection for MySqlConnection {
             .collect())
     }
 
-    async fn references_to(&mut self, table: &Table) -> Result<Vec<Reference>> {
-        self.references(&table.name).await
-    }
-
     async fn read(&mut self, sql: &str, mut sink: RowSink) -> Result<()> {
         let mut rows = self.connection.exec_iter(sql, ()).await.map_err(failure)?;
         while let Some(row) = rows.next().await.map_err(failure)? {
@@ -269,18 +266,6 @@ impl Connection for MySqlConnection {
         sink.flush().await
     }
 
-    async fn load(&mut self, table: &str, columns: &[Column], batches: Batches) -> Result<u64> {
-        if self.allows_local_files && !columns.is_empty() {
-            self.load_data(table, columns, batches).await
-        } else {
-            self.insert(table, columns, "", batches).await
-        }
-    }
-
-    fn merger(&mut self) -> Option<&mut dyn Merger> {
-        Some(self)
-    }
-
     async fn execute_each(&mut self, sql: &str, rows: Vec<Vec<Parameter>>) -> Result<()> {
         let value = |parameter| match parameter {
             Parameter::Null => Value::NULL,
@@ -291,9 +276,5 @@ impl Connection for MySqlConnection {
         };
         let rows: Vec<Vec<Value>> = rows.into_iter().map(|row| row.into_iter().map(value).collect()).collect();
         self.connection.exec_batch(sql, rows).await.map_err(failure)
-    }
-
-    fn column_type(&self, data_type: &DataType, key_columns: Option<usize>) -> Option<(String, bool)> {
-        types::for_new_column(data_type, key_columns, self.is_mariadb)
     }
 }

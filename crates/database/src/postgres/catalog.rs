@@ -6,7 +6,8 @@ use data::types::TEXT;
 use datafusion::arrow::datatypes::DataType;
 
 use super::{Postgres, PostgresConnection, types};
-use crate::dialect::{Connection, Dialect, cell, pick_name, references, unique_keys};
+use crate::catalog::{pick_name, references, unique_keys};
+use crate::dialect::{Connection, Dialect, cell};
 use crate::table::{Column, Reference, Table, TableName};
 
 impl PostgresConnection {

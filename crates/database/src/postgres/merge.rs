@@ -4,7 +4,8 @@ use async_trait::async_trait;
 use base::Result;
 
 use super::{Postgres, PostgresConnection};
-use crate::dialect::{Batches, Connection, Dialect, Merger, cell};
+use crate::dialect::{Batches, Connection, Dialect, cell};
+use crate::save::Merger;
 use crate::table::{Column, Table};
 
 const MERGED: &str = "tailrace_merged_rows";

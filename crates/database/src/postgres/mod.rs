@@ -3,6 +3,7 @@
 mod catalog;
 mod copy;
 mod merge;
+mod operations;
 mod tls;
 mod types;
 
@@ -12,7 +13,6 @@ use async_trait::async_trait;
 use base::time::Tz;
 use base::{Error, Result};
 use bytes::BytesMut;
-use datafusion::arrow::datatypes::DataType;
 use futures::TryStreamExt;
 use futures::stream::FuturesOrdered;
 use tokio_postgres::config::SslMode;
@@ -21,10 +21,10 @@ use tokio_postgres::types::{Format, IsNull, ToSql, Type, to_sql_checked};
 use tokio_postgres::{Client, SimpleQueryMessage};
 
 use crate::config::{Config, Tls};
-use crate::dialect::{Batches, Connection, Dialect, Merger, NewColumn, TextRows, transient};
+use crate::dialect::{Connection, Dialect, NewColumn, TextRows, transient};
 use crate::parameters::Parameter;
 use crate::read::RowSink;
-use crate::table::{Column, Reference, Table, TableName};
+use crate::table::{Column, Table, TableName};
 
 /// Whatever the server's own settings are, values are then written as they are read.
 const SETUP: &str =
@@ -201,20 +201,8 @@ impl Connection for PostgresConnection {
         self.settle_types(columns, from).await
     }
 
-    async fn references_to(&mut self, table: &Table) -> Result<Vec<Reference>> {
-        self.references(&table.name).await
-    }
-
     async fn read(&mut self, sql: &str, sink: RowSink) -> Result<()> {
         self.copy_out(sql, sink).await
-    }
-
-    async fn load(&mut self, table: &str, columns: &[Column], batches: Batches) -> Result<u64> {
-        self.copy_in(table, columns, batches).await
-    }
-
-    fn merger(&mut self) -> Option<&mut dyn Merger> {
-        Some(self)
     }
 
     async fn execute_each(&mut self, sql: &str, rows: Vec<Vec<Parameter>>) -> Result<()> {
@@ -222,9 +210,5 @@ impl Connection for PostgresConnection {
         // All are sent before any answer is awaited, and run in that order.
         let sent: FuturesOrdered<_> = rows.iter().map(|row| self.0.execute_raw(&statement, row)).collect();
         sent.try_for_each(|_| std::future::ready(Ok(()))).await.map_err(failure)
-    }
-
-    fn column_type(&self, data_type: &DataType, _: Option<usize>) -> Option<(String, bool)> {
-        types::for_new_column(data_type)
     }
 }

@@ -9,7 +9,8 @@ use data::types;
 use datafusion::logical_expr::LogicalPlan;
 
 use super::rows::Rows;
-use super::transaction::{STAGING, Transaction, check_undoable};
+use super::staging::STAGING;
+use super::transaction::{Transaction, check_undoable};
 use super::{cannot, columns};
 use crate::{Database, TableName};
 

@@ -8,8 +8,10 @@ mod batches;
 mod columns;
 mod delete;
 mod fit;
+mod operations;
 mod replace;
 mod rows;
+mod staging;
 mod transaction;
 mod upsert;
 
@@ -20,6 +22,7 @@ use base::{Result, Text, bail, error, options};
 pub use batches::{Batch, Change};
 use data::plan::Runner;
 use datafusion::logical_expr::LogicalPlan;
+pub use operations::{Merger, TableOperations};
 use rows::Rows;
 use transaction::Transaction;
 

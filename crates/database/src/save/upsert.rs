@@ -6,7 +6,8 @@ use base::{Result, bail, error, names};
 use data::types;
 
 use super::rows::{Rows, Selection, shown_key};
-use super::transaction::{STAGING, Transaction};
+use super::staging::STAGING;
+use super::transaction::Transaction;
 use super::{SaveOptions, Saved, columns};
 use crate::dialect::cell;
 use crate::table::{Column, Table};

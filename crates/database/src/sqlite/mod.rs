@@ -15,12 +15,12 @@ use datafusion::arrow::datatypes::{DataType, Float64Type, Int64Type};
 use futures::TryStreamExt;
 use rusqlite::types::{Value, ValueRef};
 
+use crate::catalog::{pick_name, references, unique_keys};
 use crate::config::Config;
-use crate::dialect::{
-    Batches, Connection, Dialect, NewColumn, TextRows, cell, pick_name, references, transient, unique_keys,
-};
+use crate::dialect::{Batches, Connection, Dialect, NewColumn, TextRows, cell, transient};
 use crate::parameters::Parameter;
 use crate::read::RowSink;
+use crate::save::TableOperations;
 use crate::table::{Column, Reference, Table, TableName, encoded};
 
 const MOST_WAIT_FOR_LOCK: Duration = Duration::from_secs(60);
@@ -252,15 +252,6 @@ impl Connection for SqliteConnection {
         Ok(())
     }
 
-    async fn references_to(&mut self, table: &Table) -> Result<Vec<Reference>> {
-        let literal = Sqlite.text(&table.name.name);
-        Ok(references(&self.rows(&format!(
-            "select k.id, null, m.name, k.\"from\", coalesce(k.\"to\", (select name from pragma_table_info({literal}) where pk = k.seq + 1))
-             from sqlite_master as m, pragma_foreign_key_list(m.name) as k
-             where m.type = 'table' and k.\"table\" = {literal} collate nocase order by m.name, k.id, k.seq"
-        ))?))
-    }
-
     async fn read(&mut self, sql: &str, mut sink: RowSink) -> Result<()> {
         let sql = sql.to_owned();
         let read = move |away: &Self| {
@@ -287,23 +278,6 @@ impl Connection for SqliteConnection {
         self.aside(read).await
     }
 
-    async fn load(&mut self, table: &str, columns: &[Column], mut batches: Batches) -> Result<u64> {
-        let (start, mut count) = (format!("insert{} into {table}", self.conflict_override(table)?), 0);
-        while let Some(batch) = batches.try_next().await? {
-            let (start, columns) = (start.clone(), columns.to_vec());
-            count += batch.num_rows() as u64;
-            self.aside(move |away| away.insert(&start, &columns, batch.columns(), batch.num_rows()).map_err(failure))
-                .await?;
-        }
-        Ok(count)
-    }
-
-    /// `or abort` would also override the same words in its triggers, so it is done only where it is needed.
-    fn conflict_override(&self, table: &str) -> Result<&'static str> {
-        let tables = self.rows("select name from sqlite_master where type = 'table' and sql like '%conflict%'")?;
-        Ok(if tables.iter().any(|row| Sqlite.quote(cell(row, 0)) == table) { " or abort" } else { "" })
-    }
-
     async fn execute_each(&mut self, sql: &str, rows: Vec<Vec<Parameter>>) -> Result<()> {
         let value = |parameter| match parameter {
             Parameter::Null => Value::Null,
@@ -319,6 +293,35 @@ impl Connection for SqliteConnection {
             rows.try_for_each(|row| statement.execute(row).map(drop).map_err(failure))
         };
         self.aside(execute).await
+    }
+}
+
+#[async_trait]
+impl TableOperations for SqliteConnection {
+    async fn references_to(&mut self, table: &Table) -> Result<Vec<Reference>> {
+        let literal = Sqlite.text(&table.name.name);
+        Ok(references(&self.rows(&format!(
+            "select k.id, null, m.name, k.\"from\", coalesce(k.\"to\", (select name from pragma_table_info({literal}) where pk = k.seq + 1))
+             from sqlite_master as m, pragma_foreign_key_list(m.name) as k
+             where m.type = 'table' and k.\"table\" = {literal} collate nocase order by m.name, k.id, k.seq"
+        ))?))
+    }
+
+    async fn load(&mut self, table: &str, columns: &[Column], mut batches: Batches) -> Result<u64> {
+        let (start, mut count) = (format!("insert{} into {table}", self.conflict_override(table)?), 0);
+        while let Some(batch) = batches.try_next().await? {
+            let (start, columns) = (start.clone(), columns.to_vec());
+            count += batch.num_rows() as u64;
+            self.aside(move |away| away.insert(&start, &columns, batch.columns(), batch.num_rows()).map_err(failure))
+                .await?;
+        }
+        Ok(count)
+    }
+
+    /// `or abort` would also override the same words in its triggers, so it is done only where it is needed.
+    fn conflict_override(&self, table: &str) -> Result<&'static str> {
+        let tables = self.rows("select name from sqlite_master where type = 'table' and sql like '%conflict%'")?;
+        Ok(if tables.iter().any(|row| Sqlite.quote(cell(row, 0)) == table) { " or abort" } else { "" })
     }
 
     fn column_type(&self, data_type: &DataType, _: Option<usize>) -> Option<(String, bool)> {

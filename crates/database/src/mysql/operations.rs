@@ -1,0 +1,33 @@
+//! What a save needs of this database.
+
+use async_trait::async_trait;
+use base::Result;
+use datafusion::arrow::datatypes::DataType;
+
+use super::{MySqlConnection, types};
+use crate::dialect::Batches;
+use crate::save::{Merger, TableOperations};
+use crate::table::{Column, Reference, Table};
+
+#[async_trait]
+impl TableOperations for MySqlConnection {
+    async fn references_to(&mut self, table: &Table) -> Result<Vec<Reference>> {
+        self.references(&table.name).await
+    }
+
+    async fn load(&mut self, table: &str, columns: &[Column], batches: Batches) -> Result<u64> {
+        if self.allows_local_files && !columns.is_empty() {
+            self.load_data(table, columns, batches).await
+        } else {
+            self.insert(table, columns, "", batches).await
+        }
+    }
+
+    fn merger(&mut self) -> Option<&mut dyn Merger> {
+        Some(self)
+    }
+
+    fn column_type(&self, data_type: &DataType, key_columns: Option<usize>) -> Option<(String, bool)> {
+        types::for_new_column(data_type, key_columns, self.is_mariadb)
+    }
+}
