@@ -28,6 +28,7 @@ use crate::{external, wire};
 pub type Batches = BoxStream<'static, Result<RecordBatch>>;
 
 /// In a session's configuration, it says that the plan is being made for a cluster.
+#[derive(Default)]
 pub struct ForCluster;
 
 pub fn is_for_cluster(session: &dyn Session) -> bool {
