@@ -123,7 +123,11 @@ impl Call {
     }
 
     pub fn flag(&self, key: &str) -> Result<bool> {
-        let text = self.text(key).unwrap_or("false");
+        self.flag_or(key, false)
+    }
+
+    pub fn flag_or(&self, key: &str, default: bool) -> Result<bool> {
+        let Some(text) = self.text(key) else { return Ok(default) };
         text.to_ascii_lowercase().parse().map_err(|_| error!("`{key}` is true or false, not {}", names::shown(text)))
     }
 

@@ -97,9 +97,10 @@ impl<'a> Run<'a> {
             is_kept: !call.flag("sessionPerRequest")?,
             is_alone: false,
         };
-        let owner = call.name("owner")?.unwrap_or(DEFAULT_OWNER);
+        let named_owner = call.name("owner")?;
+        let owner = named_owner.unwrap_or(DEFAULT_OWNER);
         let timeout = call.count("timeout")?.filter(|millis| *millis > 0).map(Duration::from_millis);
-        let session = call.flag("sessionPerUser")?.then(|| owner.to_owned());
+        let session = call.flag_or("sessionPerUser", named_owner.is_some())?.then(|| owner.to_owned());
         Ok(Self { task, session, owner, name: call.name("jobName")?, timeout })
     }
 }
