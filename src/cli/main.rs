@@ -27,6 +27,8 @@ use tokio::signal::unix::{SignalKind, signal};
 const STACK_BYTES: usize = 256 << 20;
 
 fn main() -> ExitCode {
+    // A script's own panic becomes its error. This is for one that no script is waiting for.
+    std::panic::set_hook(Box::new(|info| _ = writeln!(std::io::stderr(), "error: {}", engine::panic_error(info))));
     let command = Arguments::parse().into_command();
     // A loaded file is held open, which is what makes it a snapshot.
     let files = getrlimit(Resource::Nofile);
@@ -56,7 +58,7 @@ fn execute(command: &Command) -> Result<()> {
         Command::Prompt(engine, _) => engine,
         Command::Completions { shell } => return print_completions(*shell),
         Command::Serve(arguments) => return arguments.run(),
-        Command::ServeWorker => return server::work(STACK_BYTES),
+        Command::ServeWorker => return server::work(STACK_BYTES, allocator::suit),
         Command::Scheduler(scheduler) => return scheduler.run(),
         Command::Executor(executor) => return executor.run(),
     };
@@ -118,6 +120,7 @@ fn stop_signal(streams: Control) -> Result<impl Future<Output = ()>> {
 
 async fn run(session: &mut Session, arguments: &Run) -> Result<()> {
     let script = arguments.input.script()?;
+    session.mark_last_script();
     let stop = tokio::spawn(stop_signal(session.control())?);
     let cannot_write = |path: &Path, error| error!("cannot write {}: {error}", path.display());
     // Made first, so that a script which has done its work does not then fail for its report.

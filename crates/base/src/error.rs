@@ -47,6 +47,11 @@ impl Error {
         Self(Box::new(Details { message: message.into(), ..Details::default() }))
     }
 
+    /// Reports a fault in Tailrace or in an extension, such as a panic.
+    pub fn internal(detail: impl fmt::Display) -> Self {
+        error!("internal error: {detail}").hint("this is a fault in Tailrace or in an extension; please report it")
+    }
+
     /// An unknown name of some `kind`, with the nearest known name as its hint.
     pub fn unknown<S: AsRef<str>>(kind: &str, name: &str, known: impl IntoIterator<Item = S>) -> Self {
         const MOST_LISTED: usize = 24;
@@ -179,6 +184,9 @@ impl<E: std::error::Error + 'static> From<E> for Error {
         loop {
             if let Some(Carried(error)) = cause.downcast_ref() {
                 return error.clone();
+            }
+            if cause.downcast_ref::<tokio::task::JoinError>().is_some_and(|task| task.is_panic()) {
+                return Self::internal(cause);
             }
             let wrapped = cause.downcast_ref::<std::io::Error>().and_then(|io| io.get_ref());
             match wrapped.map(|inner| inner as _).or(cause.source()) {

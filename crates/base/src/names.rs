@@ -9,6 +9,11 @@ pub fn same(a: &str, b: &str) -> bool {
     a.eq_ignore_ascii_case(b) || (!a.is_ascii() && fold(a) == fold(b))
 }
 
+/// Counts the letters that must be added, removed, changed or swapped to turn one name into the other.
+pub fn distance(a: &str, b: &str) -> usize {
+    strsim::osa_distance(a, b)
+}
+
 /// The known name that `name` most likely misspells.
 pub fn nearest<'a>(name: &str, known: &[&'a str]) -> Option<&'a str> {
     let name = fold(name);

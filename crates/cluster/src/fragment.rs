@@ -22,6 +22,7 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, Distribution, ExecutionPlan, ExecutionPlanProperties, InputDistributionRequirements,
     PlanProperties,
 };
+use engine::Trap;
 use futures::{StreamExt, TryStreamExt};
 use prost::Message;
 use tokio::sync::watch;
@@ -107,7 +108,7 @@ impl Fragment {
 
     pub fn decode(bytes: &[u8], inputs: Vec<Plan>, job: Option<Job>) -> Result<Self> {
         let encoded = Encoded::decode(bytes)?;
-        let decoded = job.map(|job| job.codec().plan(&encoded.plan).map(|plan| (plan, job)));
+        let decoded = job.map(|job| Trap::default().call(|| job.codec().plan(&encoded.plan))?.map(|plan| (plan, job)));
         Self::of(encoded, inputs, decoded.transpose()?)
     }
 
@@ -124,7 +125,8 @@ impl Fragment {
         let config =
             workplace.context.session_config().clone().with_extension(self.activity.clone()).with_extension(codec);
         let context = TaskContext::default().with_session_config(config).with_runtime(workplace.context.runtime_env());
-        let (rows, schema) = (plan.transform_up(connect)?.data.execute(partition, Arc::new(context))?, self.schema());
+        let (plan, schema, trap) = (plan.transform_up(connect)?.data, self.schema(), Trap::default());
+        let rows = trap.call(|| plan.execute(partition, Arc::new(context)))??;
         // A shuffle file would hold all the text that a batch was cut from.
         let compact = move |batch: DataFusionResult<_>| {
             let batch = data::compact_batch(&batch?)?;
@@ -134,11 +136,12 @@ impl Fragment {
         let (mut jobs, number) = (workplace.jobs.clone(), job.number);
         let ended = async move { jobs.wait_for(|jobs| jobs.has_ended(number)).await.map(drop) };
         let mut rows = rows.map(compact).take_until(Box::pin(ended));
-        let rows = futures::stream::poll_fn(move |waker| match rows.poll_next_unpin(waker) {
-            std::task::Poll::Ready(None) if rows.take_result().is_some() => {
+        let rows = futures::stream::poll_fn(move |waker| match trap.poll(waker, |waker| rows.poll_next_unpin(waker)) {
+            Ok(std::task::Poll::Ready(None)) if rows.take_result().is_some() => {
                 Some(Err(error!("{LOST}: the task was cancelled"))).into()
             }
-            other => other,
+            Ok(other) => other,
+            Err(panic) => Some(Err(panic)).into(),
         });
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), rows.map_err(marked))))
     }

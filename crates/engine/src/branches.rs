@@ -68,6 +68,7 @@ impl Session {
             ours.functions.retain(|known| !names::same(known.name(), function.name()));
             ours.functions.push(function.clone());
         }
+        theirs.loads().for_each(|load| ours.add_load(&load));
         ours.defined.extend(theirs.defined.iter().cloned());
         self.secrets.add_all(&branch.secrets);
     }

@@ -1,7 +1,7 @@
 //! What a script has given names to: tables, functions and connections.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::{Arc, Weak};
 
 use base::options::Name;
 use base::time::Clock;
@@ -11,6 +11,7 @@ use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use sql::UserFunction;
 
 use crate::branches::Defined;
+use crate::snapshots::LoadedTable;
 
 const UNCHECKED_HINT: &str = "only a run can tell";
 
@@ -23,23 +24,42 @@ pub fn is_unchecked(error: &Error) -> bool {
     error.advice() == Some(UNCHECKED_HINT)
 }
 
-/// In a check, a name may stand for something unknown.
+/// Maps names to values, ignoring case. In a check, a name may stand for something unknown, which is None.
 #[derive(Clone)]
-pub struct Named<T>(Vec<(String, Option<T>)>);
+pub struct Named<T> {
+    /// The entries are numbered in the order of their definition.
+    entries: BTreeMap<u64, (String, Option<T>)>,
+    numbers: HashMap<String, u64>,
+}
 
 impl<T: Clone> Named<T> {
+    fn new() -> Self {
+        Self { entries: BTreeMap::new(), numbers: HashMap::new() }
+    }
+
     pub fn insert(&mut self, name: &str, value: Option<T>) {
-        self.0.retain(|(known, _)| !names::same(known, name));
-        self.0.push((name.to_owned(), value));
+        let number = self.entries.last_key_value().map_or(0, |(last, _)| last + 1);
+        if let Some(old) = self.numbers.insert(names::fold(name), number) {
+            self.entries.remove(&old);
+        }
+        self.entries.insert(number, (name.to_owned(), value));
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, Option<&T>)> {
-        self.0.iter().map(|(name, value)| (name.as_str(), value.as_ref()))
+        self.entries.values().map(|(name, value)| (name.as_str(), value.as_ref()))
+    }
+
+    pub fn find(&self, name: &str) -> Option<&T> {
+        self.entry(name)?.as_ref()
+    }
+
+    fn entry(&self, name: &str) -> Option<&Option<T>> {
+        self.entries.get(self.numbers.get(&names::fold(name))?).map(|(_, value)| value)
     }
 
     fn get(&self, kind: &str, name: &str, is_complete: bool) -> Result<T> {
-        match self.iter().find(|(known, _)| names::same(known, name)) {
-            Some((_, Some(value))) => Ok(value.clone()),
+        match self.entry(name) {
+            Some(Some(value)) => Ok(value.clone()),
             None if is_complete => Err(Error::unknown(kind, name, self.iter().map(|(name, _)| name))),
             _ => Err(unchecked(format!("it needs the {kind} `{name}`, which could not be checked"))),
         }
@@ -51,6 +71,8 @@ pub struct Catalog {
     pub tables: Named<LogicalPlan>,
     pub connections: Named<Arc<Database>>,
     pub functions: Vec<UserFunction>,
+    /// Every database table that was loaded. An entry lives for as long as a plan holds it, under whatever name.
+    pub loads: Vec<Weak<LoadedTable>>,
     /// The names that its own statements have given, and those that it had from the start, as a branch.
     pub defined: BTreeSet<Defined>,
     pub inherited: BTreeSet<Defined>,
@@ -62,14 +84,29 @@ pub struct Catalog {
 impl Catalog {
     pub fn new(clock: Clock) -> Self {
         Self {
-            tables: Named(Vec::new()),
-            connections: Named(Vec::new()),
+            tables: Named::new(),
+            connections: Named::new(),
             functions: Vec::new(),
+            loads: Vec::new(),
             defined: BTreeSet::new(),
             inherited: BTreeSet::new(),
             clock,
             is_complete: true,
         }
+    }
+
+    pub fn add_load(&mut self, load: &Arc<LoadedTable>) {
+        self.loads.retain(|known| known.strong_count() > 0 && known.as_ptr() != Arc::as_ptr(load));
+        self.loads.push(Arc::downgrade(load));
+    }
+
+    pub fn loads(&self) -> impl Iterator<Item = Arc<LoadedTable>> {
+        self.loads.iter().filter_map(Weak::upgrade)
+    }
+
+    /// Lists the snapshots whose rows still come from the server.
+    pub fn open_loads(&self) -> Vec<Arc<LoadedTable>> {
+        self.loads().filter(|load| load.is_snapshot && !load.is_frozen()).collect()
     }
 
     pub fn table_named(&self, name: &Name) -> Result<LogicalPlan> {
@@ -92,10 +129,10 @@ impl Catalog {
 
 impl sql::Catalog for Catalog {
     fn table(&self, name: &str) -> Result<LogicalPlan> {
-        match self.tables.get("table", name, self.is_complete) {
-            Err(_) if name.eq_ignore_ascii_case("command") => Ok(LogicalPlanBuilder::empty(true).build()?),
-            found => found,
+        if name.eq_ignore_ascii_case("command") && self.tables.find(name).is_none() {
+            return Ok(LogicalPlanBuilder::empty(true).build()?);
         }
+        self.tables.get("table", name, self.is_complete)
     }
 
     fn functions(&self) -> &[UserFunction] {
@@ -110,12 +147,12 @@ impl sql::Catalog for Catalog {
 impl Catalog {
     /// After a statement that a check cannot read, any table may be anything.
     pub fn forget_tables(&mut self) {
-        (self.tables, self.is_complete) = (Named(Vec::new()), false);
+        (self.tables, self.is_complete) = (Named::new(), false);
     }
 
     /// Adds what a branch has defined. A table stays known only if it has the same columns either way.
     pub fn join(&mut self, branch: Self) {
-        for (name, theirs) in branch.tables.0 {
+        for (name, theirs) in branch.tables.entries.into_values() {
             let columns = |plan: &LogicalPlan| {
                 plan.schema()
                     .fields()
@@ -123,11 +160,12 @@ impl Catalog {
                     .map(|field| (field.name().clone(), data::types::name(field.data_type())))
                     .collect::<Vec<_>>()
             };
-            let ours =
-                self.tables.iter().find(|(known, _)| names::same(known, &name)).map(|(_, ours)| ours.map(columns));
+            let ours = self.tables.entry(&name).map(|ours| ours.as_ref().map(columns));
             self.tables.insert(&name, theirs.filter(|theirs| ours.is_none_or(|ours| ours == Some(columns(theirs)))));
         }
-        branch.connections.0.into_iter().for_each(|(name, database)| self.connections.insert(&name, database));
+        for (name, database) in branch.connections.entries.into_values() {
+            self.connections.insert(&name, database);
+        }
         self.functions.extend(branch.functions);
         self.is_complete &= branch.is_complete;
     }

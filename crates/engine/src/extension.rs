@@ -22,6 +22,9 @@ pub trait Extension: Send + Sync + 'static {
 
     const ABOUT: About;
 
+    /// Whether the result's plan may read the input. If not, `apply` can read a database table without copying it.
+    const KEEPS_INPUT: bool = true;
+
     /// Checks more than the options' types can, before any statement runs.
     fn check(_options: &Self::Options) -> Result<()> {
         Ok(())
@@ -89,15 +92,31 @@ impl Context<'_> {
 #[async_trait]
 pub(crate) trait Registered: Send + Sync {
     fn about(&self) -> About;
+    fn is_built_in(&self) -> bool;
+    fn keeps_input(&self) -> bool;
     fn specs(&self) -> &'static [OptionSpec];
     fn check_options(&self, options: &Options) -> Result<()>;
     async fn invoke(&self, input: LogicalPlan, options: &Options, context: &Context<'_>) -> Result<LogicalPlan>;
 }
 
+pub(crate) struct Registration<E> {
+    pub extension: E,
+    pub is_built_in: bool,
+}
+
 #[async_trait]
-impl<E: Extension> Registered for E {
+impl<E: Extension> Registered for Registration<E> {
     fn about(&self) -> About {
         E::ABOUT
+    }
+
+    fn is_built_in(&self) -> bool {
+        self.is_built_in
+    }
+
+    fn keeps_input(&self) -> bool {
+        // The built-in extensions that work on a path only give counts.
+        E::KEEPS_INPUT && !(self.is_built_in && E::ABOUT.subject == Subject::Path)
     }
 
     fn specs(&self) -> &'static [OptionSpec] {
@@ -109,6 +128,6 @@ impl<E: Extension> Registered for E {
     }
 
     async fn invoke(&self, input: LogicalPlan, options: &Options, context: &Context<'_>) -> Result<LogicalPlan> {
-        self.apply(input, &E::Options::read_all(options)?, context).await
+        self.extension.apply(input, &E::Options::read_all(options)?, context).await
     }
 }

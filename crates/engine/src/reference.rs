@@ -9,6 +9,7 @@ use script::SetOptions;
 use stream::{JobOptions, SOURCES, ToKafka};
 
 use crate::extensions;
+use crate::snapshots::SnapshotOptions;
 use crate::statements::{COMMANDS, DirectOptions, FunctionOptions, INLINE_FORMATS, SINKS};
 
 const NOTICE: &str = "<!-- Generated from the code. To update it: UPDATE_DOCS=1 cargo test reference -->";
@@ -41,7 +42,7 @@ pub fn formats() -> Vec<FormatInfo> {
     let database = FormatInfo {
         name: "jdbc",
         summary: "A table in SQLite, MySQL, MariaDB or PostgreSQL.",
-        options: vec![LoadOptions::SPECS, SaveOptions::SPECS],
+        options: vec![LoadOptions::SPECS, SnapshotOptions::SPECS, SaveOptions::SPECS],
     };
     let sources = SOURCES.iter().map(|source| FormatInfo {
         name: source.name,
@@ -126,7 +127,7 @@ pub fn reference_pages() -> Vec<(&'static str, String)> {
         &mut storage,
         "load jdbc",
         "The path is `connection.table` or `connection.schema.table`.",
-        &[LoadOptions::SPECS],
+        &[LoadOptions::SPECS, SnapshotOptions::SPECS],
     );
     section(&mut storage, "save jdbc", "The path is as for a load.", &[SaveOptions::SPECS]);
 

@@ -14,17 +14,17 @@ use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::LogicalPlan;
 use futures::TryStreamExt;
-use script::{Pass, Reader, Step, Variables};
+use script::{Pass, Reader, Statement, Step, Variables};
 use serde::Serialize;
 use stream::{Control, Status};
 
 use crate::catalog::Catalog;
-use crate::extension::Registered;
+use crate::extension::{Registered, Registration};
 use crate::runner::Local;
-use crate::snapshots::Snapshots;
-use crate::statements::Action;
+use crate::snapshots::{Current, Outline, Reads, Snapshots};
+use crate::statements::{Action, check_setting};
 use crate::streams::Streams;
-use crate::{Cluster, Extension, Settings, extensions};
+use crate::{Cluster, Extension, Settings, Trap, extensions};
 
 pub struct Script {
     /// As errors show it.
@@ -119,11 +119,15 @@ pub struct Session {
     /// The table with which the run before this one ended.
     pub(crate) earlier: Option<LogicalPlan>,
     pub(crate) is_check: bool,
+    /// No script will read the session's tables after the current one.
+    pub(crate) is_last_script: bool,
     pub(crate) allows_python: bool,
     pub(crate) listener: Listener,
     pub(crate) streams: Streams,
     pub(crate) now: Option<Moment>,
     pub(crate) report: Vec<StatementReport>,
+    /// The settings that [`Self::set`] has been given since the last run, which the next one checks.
+    new_settings: Vec<(String, String)>,
     /// Where the script's `include` paths start.
     folder: PathBuf,
 }
@@ -143,18 +147,20 @@ impl Session {
             catalog: Catalog::new(clock),
             variables,
             extensions: extensions::built_in(),
-            runner: Snapshots { local: Local::new(settings, clock)?, cluster: None, needed_later: Vec::new() },
+            runner: Snapshots::new(Local::new(settings, clock)?),
             cluster: settings.cluster.clone(),
             sources: Sources::default(),
             secrets: Secrets::default(),
             last: None,
             earlier: None,
             is_check: false,
+            is_last_script: false,
             allows_python: settings.allow_python,
             listener: Arc::new(|_| {}),
             streams: Streams { until_idle: settings.until_idle, ..Streams::default() },
             now: settings.now,
             report: Vec::new(),
+            new_settings: Vec::new(),
             folder: PathBuf::new(),
         })
     }
@@ -165,15 +171,17 @@ impl Session {
             catalog: self.catalog.clone(),
             variables: self.variables.clone(),
             extensions: self.extensions.clone(),
-            runner: Snapshots { local: self.runner.local.clone(), cluster: None, needed_later: Vec::new() },
+            runner: self.runner.for_stream(),
             cluster: None,
             sources: self.sources.clone(),
             secrets: self.secrets.clone(),
             last: None,
             earlier: None,
+            is_last_script: true,
             listener: self.listener.clone(),
             streams: Streams::default(),
             report: Vec::new(),
+            new_settings: Vec::new(),
             folder: self.folder.clone(),
             ..*self
         }
@@ -181,12 +189,21 @@ impl Session {
 
     /// Adds an extension. It takes the place of any other of its name.
     pub fn register(&mut self, extension: impl Extension) {
-        self.extensions.push(Arc::new(extension));
+        self.extensions.push(Arc::new(Registration { extension, is_built_in: false }));
     }
 
     /// Sets a variable, as if a `set` stood first. Nothing in the value is filled in.
     pub fn set(&mut self, name: &str, value: &str) {
+        if script::is_setting(name) {
+            self.new_settings.push((name.to_owned(), value.to_owned()));
+        }
         self.variables.set(name, value.into());
+    }
+
+    /// Says that the next script is the session's last. A database table that it reads only once is then not copied
+    /// for later scripts, and the server gets that read's filters.
+    pub fn mark_last_script(&mut self) {
+        self.is_last_script = true;
     }
 
     pub fn listen(&mut self, listener: impl Fn(Event) + Send + Sync + 'static) {
@@ -227,7 +244,6 @@ impl Session {
         let outcome = async {
             let text = self.start(&script.into())?;
             self.run_statements(&text, &mut running).await?;
-            self.runner.needed_later.clear();
             if !self.streams.waiting.is_empty() {
                 self.finish(running.take(), Ok(()))?;
                 if self.cluster.is_some() {
@@ -240,7 +256,7 @@ impl Session {
                 .await
                 .map(Some)
         };
-        let outcome = outcome.await;
+        let outcome = Trap::run(outcome).await;
         self.finish(running, outcome).map_err(|error| self.located(error))
     }
 
@@ -253,7 +269,7 @@ impl Session {
             self.survey(&text)?;
             self.dry_run(&text).await
         };
-        let outcome = outcome.await;
+        let outcome = Trap::run(outcome).await;
         (self.catalog, self.is_check) = (before, false);
         outcome.map_err(|error| self.located(error))
     }
@@ -264,12 +280,18 @@ impl Session {
 
     pub(crate) fn start(&mut self, script: &Script) -> Result<Text> {
         self.report.clear();
-        // A run that was dropped has left its counts.
+        // A run that was dropped has left its statement unfinished.
         self.runner.local.take_counts();
+        self.runner.after_statement();
         (self.earlier, self.folder) = (self.last.take(), script.folder.clone());
         self.runner.cluster = None;
         (self.streams.waiting, self.streams.checkpoints) = Default::default();
         self.variables.set_time(self.now.unwrap_or_else(Moment::now));
+        for (name, value) in std::mem::take(&mut self.new_settings) {
+            if let Some(note) = check_setting(&name, Some(&value))? {
+                (self.listener)(Event::Note(&note));
+            }
+        }
         self.sources.add(&script.name, &script.text)
     }
 
@@ -284,7 +306,8 @@ impl Session {
     }
 
     pub(crate) async fn run_statements(&mut self, script: &Text, running: &mut Option<Running>) -> Result<()> {
-        let (mut outline, mut reader) = (self.survey(script)?, self.reader(script, Pass::Run)?);
+        self.survey(script)?;
+        let (mut outline, mut reader) = (self.outline()?, self.reader(script, Pass::Run)?);
         while let Some(step) = reader.next(&mut self.variables, &mut self.sources)? {
             self.set_clock(&self.variables.clone())?;
             self.runner.cluster = self.cluster.clone().filter(|_| self.stream_name().is_none());
@@ -293,28 +316,58 @@ impl Session {
                     self.finish(running.take(), Ok(()))?;
                     // A run that has been told to stop notices here at the latest.
                     tokio::task::yield_now().await;
-                    let mut action = Action::new(statement, self).at(text.span())?;
-                    (self.listener)(Event::Started(
-                        &running
-                            .insert(Running { label: action.label(), span: text.span(), since: Instant::now() })
-                            .label,
-                    ));
-                    self.runner.needed_later = outline.needed_after(text.span(), &self.catalog)?;
-                    if let Action::Save(save) = &mut action {
-                        save.needed_later = outline.gather(&self.catalog, files::read::inputs_of)?;
-                    }
-                    let (table, recipe) =
-                        (action.defined_table().map(str::to_owned), self.recipe(&action, reader.written(), &text));
-                    let defined = action.defined();
-                    self.perform(action, text.span()).await?;
-                    self.catalog.defined.extend(defined);
-                    if let Some(table) = table {
-                        self.streams.recipes.define(&table, recipe);
-                    }
+                    self.run_statement(statement, &text, &reader, &mut outline, running).await?;
                 }
-                Step::Condition(sql) => reader.decide(self.holds(&sql, None).await.at(sql.span())?),
+                Step::Condition(sql) => {
+                    self.foresee(&mut outline, &reader, Current { keeps_last: true, ..Current::default() })?;
+                    reader.decide(self.holds(&sql, None).await.at(sql.span())?);
+                    outline.forget();
+                }
                 _ => {}
             }
+            self.runner.after_statement();
+        }
+        if !self.streams.waiting.is_empty() {
+            self.before_streams(&outline).await?;
+        }
+        // The last table is still to be read.
+        self.foresee(&mut outline, &reader, Current::default())
+    }
+
+    async fn run_statement(
+        &mut self,
+        statement: Statement,
+        text: &Text,
+        reader: &Reader,
+        outline: &mut Outline,
+        running: &mut Option<Running>,
+    ) -> Result<()> {
+        let reads_rows = !matches!(statement, Statement::Select { .. } | Statement::Connect { .. });
+        let mut reads = Reads::default();
+        if reads_rows && !self.catalog.loads.is_empty() {
+            reads = Reads::of(&statement, self);
+        }
+        let mut action = Action::new(statement, self).at(text.span())?;
+        let label = self.secrets.hide(&action.label());
+        (self.listener)(Event::Started(&label));
+        *running = Some(Running { label, span: text.span(), since: Instant::now() });
+        let table = action.defined_table().map(str::to_owned);
+        if reads_rows {
+            let keeps = if action.keeps_its_input() { reads } else { Reads::default() };
+            self.foresee(outline, reader, Current { keeps, replaces: table.as_deref(), keeps_last: false })?;
+        }
+        match &mut action {
+            Action::Save(save) if files::is_s3(&save.place.path) => {
+                save.needed_later = self.later_inputs(outline, reader)?;
+            }
+            Action::SetFromQuery { .. } => outline.forget(),
+            _ => {}
+        }
+        let (recipe, defined) = (self.recipe(&action, reader.written(), text), action.defined());
+        self.perform(action, text.span()).await?;
+        self.catalog.defined.extend(defined);
+        if let Some(table) = table {
+            self.streams.recipes.define(&table, recipe);
         }
         Ok(())
     }
@@ -327,6 +380,7 @@ impl Session {
             .iter()
             .map(|(what, rows)| format!("{rows} {} {what}", if *rows == 1 { "row" } else { "rows" }))
             .chain(counts.remarks.iter().cloned())
+            .map(|note| self.secrets.hide_known(&note))
             .collect();
         notes.iter().for_each(|note| (self.listener)(Event::Note(note)));
         (counts, notes)

@@ -1,28 +1,11 @@
 //! The passes that run nothing: the survey before every run, and the dry run of `check`.
 
-use std::sync::Arc;
-
 use base::{At, Result, Span, Text, names};
-use database::DatabaseTable;
-use datafusion::logical_expr::LogicalPlan;
 use script::{Pass, Step};
 
 use crate::catalog::{Catalog, is_unchecked, unchecked};
-use crate::snapshots::database_tables;
 use crate::statements::Action;
 use crate::{Session, Unchecked};
-
-/// The words after which a statement names a table.
-const BEFORE_TABLES: [&str; 8] = ["from", "join", "run", "save", "append", "overwrite", "ignore", "errorifexists"];
-
-/// The statements that are still to come, in every branch.
-pub struct Outline(std::collections::VecDeque<Entry>);
-
-struct Entry {
-    start: Option<u32>,
-    /// In lower case. Nothing where a variable may stand for any table.
-    text: Option<String>,
-}
 
 fn words(text: &str) -> impl DoubleEndedIterator<Item = &str> {
     text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
@@ -33,68 +16,22 @@ pub fn mentions(text: &str, table: &str) -> bool {
     text.contains(table) && words(table).all(|part| words(text).any(|word| word == part))
 }
 
-/// Whether a variable that is yet to be computed may name a table, or hold whole statements.
-fn is_opaque(text: &str) -> bool {
-    let names_table = |(at, _)| {
-        text[..at].split_whitespace().next_back().is_none_or(|word| BEFORE_TABLES.contains(&word)) || {
-            text[..at].rsplit(char::is_whitespace).nth(1).is_some_and(|word| BEFORE_TABLES.contains(&word))
-        }
-    };
-    text.starts_with('!')
-        || text.starts_with("include")
-        || !text.contains("${")
-        || text.match_indices("${").any(names_table)
-}
-
-impl Outline {
-    /// Moves past the statement at `span`, and gives the database tables that those after it can reach.
-    pub fn needed_after(&mut self, span: Option<Span>, catalog: &Catalog) -> Result<Vec<Arc<DatabaseTable>>> {
-        let start = span.map(|span| span.start);
-        if let Some(at) = self
-            .0
-            .iter()
-            .position(|entry| entry.start == start)
-            .filter(|at| self.0.range(..at).all(|entry| entry.text.is_some()))
-        {
-            self.0.drain(..=at);
-        }
-        self.gather(catalog, database_tables)
-    }
-
-    /// What `find` finds in the tables that the statements to come can reach.
-    pub fn gather<T>(&self, catalog: &Catalog, find: fn(&LogicalPlan) -> Result<Vec<T>>) -> Result<Vec<T>> {
-        let mut needed = Vec::new();
-        for (name, plan) in catalog.tables.iter().filter_map(|(name, plan)| Some((names::fold(name), plan?))) {
-            if self.0.iter().any(|entry| entry.text.as_deref().is_none_or(|text| mentions(text, &name))) {
-                needed.extend(find(plan)?);
-            }
-        }
-        Ok(needed)
-    }
-}
-
 impl Session {
     /// Finds the syntax and option errors of a whole script.
-    pub(crate) fn survey(&mut self, script: &Text) -> Result<Outline> {
+    pub(crate) fn survey(&mut self, script: &Text) -> Result<()> {
         let (mut reader, mut variables) = (self.reader(script, Pass::Survey)?, self.variables.clone());
-        let mut outline = Outline(Default::default());
         while let Some(step) = reader.next(&mut variables, &mut self.sources)? {
             variables.clock()?;
-            let (span, text) = match step {
+            match step {
                 Step::Statement(statement, text) => {
                     let action = Action::new(statement, self).at(text.span())?;
                     self.streams.checkpoints.extend(action.checkpoint());
-                    (text.span(), Some(names::fold(action.text_that_reads_tables().unwrap_or(&text))))
                 }
-                Step::Unknown(text) => (text.span(), Some(names::fold(&text)).filter(|text| !is_opaque(text))),
-                Step::Condition(sql) => {
-                    (sql::check_expression(&sql).at(sql.span()).map(|()| None)?, Some(names::fold(&sql)))
-                }
-                Step::Fork | Step::Backtrack | Step::Join => continue,
-            };
-            outline.0.push_back(Entry { start: span.map(|span| span.start), text });
+                Step::Condition(sql) => sql::check_expression(&sql).at(sql.span())?,
+                Step::Unknown(_) | Step::Fork | Step::Backtrack | Step::Join => {}
+            }
         }
-        Ok(outline)
+        Ok(())
     }
 
     /// Plans every statement of every branch, and carries out none.

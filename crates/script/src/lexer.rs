@@ -81,6 +81,12 @@ impl<'a> Lexer<'a> {
         text.ok_or_else(|| self.expected(what))
     }
 
+    /// Reads a setting's value, which needs no quotes unless it has a space, as in `Asia/Shanghai`.
+    pub fn setting_value(&mut self) -> Result<Text> {
+        let text = self.string()?.or_else(|| self.bare_argument());
+        text.ok_or_else(|| self.expected("a value"))
+    }
+
     /// A macro's argument in quotes. A path such as `` `odd name`.items `` only starts with one.
     pub fn string_argument(&mut self) -> Result<Option<Text>> {
         let is_name = self.rest().starts_with('`');

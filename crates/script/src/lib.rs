@@ -18,4 +18,4 @@ pub use parse::KEYWORDS;
 pub use reader::{Pass, Reader, Step, read_again};
 pub use statement::{Arguments, Call, Place, SetKind, SetOptions, Statement};
 pub use tokens::{Token, TokenKind, is_complete, tokens};
-pub use variables::{TIME_ZONE, Variables};
+pub use variables::{TIME_ZONE, Variables, is_setting};

@@ -6,11 +6,13 @@ use base::options::{Declared, Name, Options, SaveMode, Value};
 use base::{At, Error, Quoting, Result, Text, error};
 use regex::Regex;
 
+use crate::is_setting;
 use crate::lexer::Lexer;
 use crate::split::is_query;
 use crate::statement::{Argument, Call, Place, SetOptions, Statement};
 
 pub const KEYWORDS: [&str; 8] = ["load", "select", "save", "connect", "run", "register", "set", "include"];
+const VALUE: &str = "a value in quotes";
 
 static TRAILING_NAME: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r"(?i)\bas(\s+\w+|\s*`(?:[^`]|``)+`)\s*$").ok());
@@ -77,7 +79,8 @@ fn keyword_statement(lexer: &mut Lexer) -> Result<Statement> {
             }
         }
         "set" => {
-            let (name, value) = pair(lexer, "a variable's name")?;
+            let name = key(lexer, "a variable's name")?;
+            let value = if is_setting(&name) { lexer.setting_value()? } else { lexer.key_or_value(VALUE)? };
             let kind = SetOptions::read_all(&options(lexer)?)?.kind;
             Statement::Set { name: Name { text: name.to_string(), span: name.span() }, value, kind }
         }
@@ -124,17 +127,17 @@ fn options(lexer: &mut Lexer) -> Result<Options> {
     let mut options = Options::default();
     let mut more = lexer.keyword("where") || lexer.keyword("options");
     while more {
-        let (key, value) = pair(lexer, "an option's name")?;
-        options.insert(key, value)?;
+        options.insert(key(lexer, "an option's name")?, lexer.key_or_value(VALUE)?)?;
         more = lexer.keyword("and");
     }
     Ok(options)
 }
 
-fn pair(lexer: &mut Lexer, what: &str) -> Result<(Text, Text)> {
+/// Reads a key and its `=`.
+fn key(lexer: &mut Lexer, what: &str) -> Result<Text> {
     let key = lexer.key_or_value(what)?;
     if !lexer.symbol('=') {
         return Err(lexer.expected("`=`"));
     }
-    Ok((key, lexer.key_or_value("a value in quotes")?))
+    Ok(key)
 }

@@ -6,7 +6,7 @@ use base::options::{Declared, Name, NoOptions};
 use base::{At, Error, Quoting, Result, Sources, Span, Text, bail, error};
 
 use crate::statement::{Call, Place, SetKind, Statement};
-use crate::{Variables, parse, split};
+use crate::{Variables, is_setting, parse, split};
 
 const MOST_NESTING: usize = 32;
 const MOST_STATEMENTS: usize = 100_000;
@@ -47,6 +47,7 @@ pub struct Reader {
 }
 
 /// A script, an included file or an expanded macro that is being read.
+#[derive(Clone)]
 struct Frame {
     statements: std::vec::IntoIter<Text>,
     folder: PathBuf,
@@ -54,9 +55,12 @@ struct Frame {
 }
 
 /// An `!if` whose `!fi` is yet to come.
+#[derive(Clone)]
 struct Fork {
     span: Option<Span>,
     branch: Branch,
+    /// No branch is chosen, and each is read in turn.
+    is_surveyed: bool,
     has_else: bool,
     before: Variables,
     changed: Vec<String>,
@@ -112,6 +116,26 @@ impl Reader {
         &self.written
     }
 
+    /// Starts a survey of what a run has yet to read. The branches that the run has ruled out are skipped.
+    pub fn look_ahead(&self) -> Self {
+        let mut frames = self.frames.clone();
+        for fork in frames.iter_mut().flat_map(|frame| &mut frame.forks) {
+            fork.is_surveyed = fork.branch == Branch::Waiting;
+        }
+        let built_in_macros = self.built_in_macros.clone();
+        Self { pass: Pass::Survey, built_in_macros, frames, pending: Vec::new(), written: Text::default(), ..*self }
+    }
+
+    /// Counts the statements read so far. A run and its look-ahead agree up to the next condition or computed variable.
+    pub fn position(&self) -> usize {
+        self.statements_read
+    }
+
+    /// Whether a survey is inside a branch that the run may not take.
+    pub fn is_in_open_branch(&self) -> bool {
+        self.frames.iter().flat_map(|frame| &frame.forks).any(|fork| fork.is_surveyed)
+    }
+
     /// Answers the [`Step::Condition`] that was just returned.
     pub fn decide(&mut self, holds: bool) {
         if let Some(fork) = self.forks().last_mut().filter(|_| holds) {
@@ -124,7 +148,7 @@ impl Reader {
     }
 
     fn is_skipping(&mut self) -> bool {
-        self.pass == Pass::Run && self.forks().last().is_some_and(|fork| fork.branch != Branch::Taken)
+        self.forks().last().is_some_and(|fork| !fork.is_surveyed && fork.branch != Branch::Taken)
     }
 
     fn count_bytes(&mut self, bytes: usize) -> Result<()> {
@@ -212,6 +236,11 @@ impl Reader {
     }
 
     fn set(&mut self, name: Name, value: Text, kind: SetKind, text: &Text, variables: &mut Variables) -> Result<()> {
+        let kind = match kind {
+            SetKind::Default if variables.is_set(&name.text) || self.has_blind_spot => kind,
+            SetKind::Text | SetKind::Default if is_setting(&name.text) => SetKind::Conf,
+            _ => kind,
+        };
         match kind {
             SetKind::Default if variables.is_set(&name.text) => {}
             SetKind::Default if self.has_blind_spot => variables.set_computed(&name.text),
@@ -248,16 +277,17 @@ impl Reader {
     }
 
     fn branch(&mut self, word: &str, text: &Text, variables: &mut Variables) -> Result<()> {
-        let is_survey = self.pass == Pass::Survey;
         let branch = if self.is_skipping() { Branch::Passed } else { Branch::Waiting };
+        let is_surveyed = self.pass == Pass::Survey && branch == Branch::Waiting;
         let Some(Frame { forks, .. }) = self.frames.last_mut() else { return Ok(()) };
         if word == "!if" {
             let before = variables.clone();
-            forks.push(Fork { span: text.span(), branch, has_else: false, before, changed: Vec::new() });
+            forks.push(Fork { span: text.span(), branch, is_surveyed, has_else: false, before, changed: Vec::new() });
         }
         let Some(fork) = forks.last_mut().filter(|fork| !fork.has_else || word == "!fi") else {
             bail!("this `{word}` has no `!if` to belong to");
         };
+        let is_survey = fork.is_surveyed;
         if is_survey {
             fork.changed.extend(variables.changed_since(&fork.before));
             *variables = fork.before.clone();

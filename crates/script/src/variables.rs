@@ -13,6 +13,16 @@ use crate::statement::Call;
 pub const TIME_ZONE: &str = "spark.sql.session.timeZone";
 const MOST_NESTING: usize = 16;
 
+/// Whether a `set` of this name changes a setting, whatever its `type` says. A slip in `spark.sql.` counts too.
+pub fn is_setting(name: &str) -> bool {
+    let name = names::fold(name);
+    match name.split_once('.') {
+        Some(("spark" | "hive", _)) => true,
+        Some((first, rest)) => rest.starts_with("sql.") && names::distance(first, "spark") == 1,
+        None => false,
+    }
+}
+
 #[derive(Clone)]
 pub struct Variables {
     by_name: BTreeMap<String, Arc<Variable>>,
@@ -70,6 +80,15 @@ impl Variables {
     /// A variable's value, or nothing while it is yet to be computed.
     pub fn get(&self, name: &str) -> Result<Option<Text>> {
         self.lookup(name, &Options::default(), 0)
+    }
+
+    /// Returns these variables with `text` as the value of each that is yet to be computed.
+    pub fn with_stand_in(&self, text: &str) -> Self {
+        let mut filled = self.clone();
+        for variable in self.by_name.values().filter(|variable| matches!(variable.value, Value::Computed)) {
+            filled.set(&variable.name, text.into());
+        }
+        filled
     }
 
     /// Gives the number of bytes by which filling it in made the text grow.

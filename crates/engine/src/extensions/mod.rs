@@ -7,20 +7,25 @@ mod watermark;
 
 use std::sync::Arc;
 
-use crate::extension::Registered;
+use crate::Extension;
+use crate::extension::{Registered, Registration};
+
+fn entry(extension: impl Extension) -> Arc<dyn Registered> {
+    Arc::new(Registration { extension, is_built_in: true })
+}
 
 pub fn built_in() -> Vec<Arc<dyn Registered>> {
     vec![
-        Arc::new(operators::DistinctExt),
-        Arc::new(operators::MergeExt),
-        Arc::new(operators::OverlapExt),
-        Arc::new(operators::ExplodeExt),
-        Arc::new(watermark::WaterMarkInPlace),
-        Arc::new(database::DeleteExt),
-        Arc::new(database::DropTableExt),
-        Arc::new(database::Jdbc),
-        Arc::new(tables::CacheExt),
-        Arc::new(tables::JsonExpandExt),
-        Arc::new(tables::TableRepartition),
+        entry(operators::DistinctExt),
+        entry(operators::MergeExt),
+        entry(operators::OverlapExt),
+        entry(operators::ExplodeExt),
+        entry(watermark::WaterMarkInPlace),
+        entry(database::DeleteExt),
+        entry(database::DropTableExt),
+        entry(database::Jdbc),
+        entry(tables::CacheExt),
+        entry(tables::JsonExpandExt),
+        entry(tables::TableRepartition),
     ]
 }

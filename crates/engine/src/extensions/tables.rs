@@ -43,6 +43,8 @@ impl Extension for CacheExt {
         subject: Subject::Table,
     };
 
+    const KEEPS_INPUT: bool = false;
+
     async fn apply(&self, input: LogicalPlan, options: &CacheOptions, context: &Context<'_>) -> Result<LogicalPlan> {
         if context.is_check || options.action != CacheAction::Cache {
             return Ok(input);

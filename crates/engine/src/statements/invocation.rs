@@ -48,9 +48,7 @@ impl Invocation {
     }
 
     pub fn of_macro(call: &Call, session: &Session) -> Result<Self> {
-        let Some(extension) =
-            session.extensions.iter().rfind(|known| names::same(known.about().macro_name, &call.name.text)).cloned()
-        else {
+        let Some(extension) = session.extension_of_macro(&call.name.text).cloned() else {
             if ["sh", "hdfs", "fs", "python", "ray", "plugin"].iter().any(|name| names::same(name, &call.name.text)) {
                 return Err(error!(
                     "`!{}` is not supported: scripts run no shell commands, and use no HDFS or plugins",
@@ -95,13 +93,21 @@ impl Invocation {
         )
     }
 
+    pub fn keeps_its_input(&self) -> bool {
+        self.extension.keeps_input()
+    }
+
     pub fn changed_connection(&self) -> Option<&str> {
         self.path.split('.').next().filter(|_| self.extension.about().subject == Subject::Path)
     }
 }
 
 impl Session {
-    pub(super) fn extension(&self, name: &Name) -> Result<Arc<dyn Registered>> {
+    pub(crate) fn extension_of_macro(&self, name: &str) -> Option<&Arc<dyn Registered>> {
+        self.extensions.iter().rfind(|known| names::same(known.about().macro_name, name))
+    }
+
+    pub(crate) fn extension(&self, name: &Name) -> Result<Arc<dyn Registered>> {
         let found = self.extensions.iter().rfind(|known| names::same(known.about().name, &name.text)).cloned();
         found.ok_or_else(|| {
             Error::unknown(
@@ -121,6 +127,10 @@ impl Session {
     }
 
     pub(super) async fn invoke(&self, invocation: Invocation, span: Option<Span>) -> Result<LogicalPlan> {
+        // A program's own extension can change any database at its path, by means of its own.
+        if !invocation.extension.is_built_in() && invocation.extension.about().subject == Subject::Path {
+            self.runner.before_changes(|_| true).await?;
+        }
         let context = Context {
             catalog: &self.catalog,
             snapshots: &self.runner,

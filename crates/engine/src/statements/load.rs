@@ -15,6 +15,7 @@ use stream::SourceInfo;
 use super::storage::{Direct, direct, file_format, file_path, stream_path, unusable};
 use crate::Session;
 use crate::catalog::unchecked;
+use crate::snapshots::{LoadedTable, SnapshotOptions};
 
 /// Formats whose path is a variable's name, each with the file format that reads its text.
 pub const INLINE_FORMATS: [(&str, Option<&str>); 3] =
@@ -49,7 +50,8 @@ impl Load {
         } else if let Some(stream) = SourceInfo::named(&kind.text) {
             stream_path(path).and(stream.check(options)).map(|()| Origin::Stream(stream))?
         } else if names::same(&kind.text, "jdbc") {
-            let own = direct(options, LoadOptions::SPECS, secrets)?;
+            let own = direct(options, &[LoadOptions::SPECS, SnapshotOptions::SPECS], secrets)?;
+            SnapshotOptions::read(options)?;
             LoadOptions::read(options).map(|_| Origin::Database(own))?
         } else {
             return Err(unusable(kind, "saved to"));
@@ -72,7 +74,8 @@ impl Load {
 }
 
 impl Session {
-    pub(super) async fn load(&mut self, Load { origin, source, .. }: Load, span: Option<Span>) -> Result<LogicalPlan> {
+    pub(super) async fn load(&mut self, load: Load, span: Option<Span>) -> Result<LogicalPlan> {
+        let Load { origin, source, table: name } = load;
         let Place { path, options, .. } = &source;
         let (format, inputs) = match origin {
             Origin::Files(format) => {
@@ -92,7 +95,10 @@ impl Session {
             Origin::Database(own) => {
                 let ((database, table), zone) = (self.database(own, &source).await?, self.catalog.clock.timezone());
                 let table = DatabaseTable::open(database, &table, &LoadOptions::read(options)?, zone, span).await;
-                return plan::scan_all(table.at(path.span())?);
+                let is_snapshot = SnapshotOptions::read(options)?.is_snapshot;
+                let table = LoadedTable::new(name.text, table.at(path.span())?, is_snapshot);
+                self.catalog.add_load(&table);
+                return plan::scan_all(table);
             }
             Origin::Stream(stream) => {
                 let load = stream::Load {

@@ -7,14 +7,14 @@ mod load;
 mod save;
 mod settings;
 mod storage;
+mod variables;
 
 use std::sync::Arc;
 
 use base::options::{Declared, Name};
-use base::{Error, Result, Span, Text, error, names};
+use base::{At, Error, Result, Secrets, Span, Text, error, names};
 pub use commands::{COMMANDS, TOPICS};
 use data::plan::{self, Runner};
-use data::{Caster, Strictness, types};
 use database::{Config, ConnectOptions, Database};
 use datafusion::arrow::array::{ArrayRef, Int64Array};
 use datafusion::common::tree_node::TreeNodeRecursion;
@@ -23,7 +23,8 @@ pub use functions::FunctionOptions;
 use invocation::Invocation;
 pub use load::INLINE_FORMATS;
 pub use save::SINKS;
-use script::{Place, SetKind, Statement};
+use script::{SetKind, Statement};
+pub use settings::check as check_setting;
 pub use storage::DirectOptions;
 
 use crate::Session;
@@ -66,15 +67,35 @@ fn check_size(table: &LogicalPlan) -> Result<()> {
     Ok(())
 }
 
+/// Notes the secrets that a statement uses, before any error can quote them.
+fn add_secrets(statement: &Statement, secrets: &mut Secrets) {
+    match statement {
+        Statement::Connect { options, .. } => secrets.add_from(options),
+        Statement::Load { source: place, .. }
+        | Statement::Save { target: place, .. }
+        | Statement::Run { extension: place, .. }
+        | Statement::Register { extension: place, .. } => {
+            secrets.add_spelt(&place.path);
+            // A function's code and a filter on a column called `password` only look like secrets.
+            for (key, value) in place.options.iter() {
+                if !["code", "condition", "replaceWhere"].iter().any(|own| names::same(own, key)) {
+                    secrets.add_option(key, value);
+                }
+            }
+            files::S3Options::add_secrets(&place.options, secrets);
+        }
+        Statement::Call(call) if !COMMANDS.iter().any(|command| names::same(command.name, &call.name.text)) => {
+            call.arguments.iter().for_each(|argument| secrets.add_spelt(&argument.text));
+            call.sorted().iter().for_each(|arguments| secrets.add_from(&arguments.options));
+        }
+        Statement::Set { name, value, kind: SetKind::Conf } => secrets.add_option(&name.text, value),
+        _ => {}
+    }
+}
+
 impl Action {
     pub fn new(statement: Statement, session: &mut Session) -> Result<Self> {
-        if let Statement::Connect { options, .. }
-        | Statement::Load { source: Place { options, .. }, .. }
-        | Statement::Save { target: Place { options, .. }, .. } = &statement
-        {
-            session.secrets.add_from(options);
-            files::S3Options::add_secrets(options, &mut session.secrets);
-        }
+        add_secrets(&statement, &mut session.secrets);
         Ok(match statement {
             Statement::Load { source, table } => Self::Load(load::Load::new(source, table, &mut session.secrets)?),
             Statement::Save { mode, table, target, partition_by } => {
@@ -100,9 +121,14 @@ impl Action {
                 None => Self::Invoke(Invocation::of_macro(&call, session)?),
             },
             Statement::Set { name, value, kind: SetKind::Sql } => {
+                if script::is_setting(&name.text) {
+                    settings::check(&name.text, None).at(name.span)?;
+                }
                 sql::check_query(&value).map(|()| Self::SetFromQuery { name, sql: value })?
             }
-            Statement::Set { name, value, .. } => Self::Configure { note: settings::check(&name, &value)? },
+            Statement::Set { name, value, .. } => {
+                Self::Configure { note: settings::check(&name.text, Some(&value)).at(name.span)? }
+            }
             Statement::Include { .. } => return Err(error!("an include is the reader's to carry out")),
         })
     }
@@ -143,6 +169,11 @@ impl Action {
             Self::Select { sql, .. } | Self::SetFromQuery { sql, .. } => Some(sql),
             _ => None,
         }
+    }
+
+    /// Whether the table that it gives may be built on the tables that it reads.
+    pub fn keeps_its_input(&self) -> bool {
+        matches!(self, Self::Invoke(invocation) if invocation.keeps_its_input())
     }
 
     /// Whether it can be performed again for each micro-batch of a stream, to no other effect than its table.
@@ -202,11 +233,19 @@ impl Session {
                         .only_text(query)
                         .await
                         .map_err(|error| error.within(format_args!("cannot set `{}`", name.text)))?;
+                    if script::is_setting(&name.text) {
+                        settings::check(&name.text, Some(&value))?;
+                    }
                     self.variables.set(&name.text, value.as_str().into());
                 }
                 None
             }
-            Action::Configure { note } => note.map(|note| (self.listener)(crate::Event::Note(&note))).and(None),
+            Action::Configure { note } => {
+                if let Some(note) = note {
+                    (self.listener)(crate::Event::Note(&note));
+                }
+                None
+            }
         };
         self.last.iter().try_for_each(check_size)?;
         if let Some((name, table)) = defined.zip(self.last.clone()) {
@@ -218,22 +257,6 @@ impl Session {
 
     async fn connect(&self, config: Config) -> Result<Arc<Database>> {
         Database::connect(config).await.map_err(|error| if self.is_check { unchecked(error.message()) } else { error })
-    }
-
-    /// The one value of a table, as text.
-    async fn only_text(&self, table: LogicalPlan) -> Result<String> {
-        let rows = self.runner.collect(LogicalPlanBuilder::from(table).limit(0, Some(2))?.build()?).await?;
-        let [column] = rows.columns() else {
-            return Err(error!("the query must give one column, and gives {}", rows.num_columns()));
-        };
-        let texts =
-            types::views(&Caster::new(self.catalog.clock.timezone(), Strictness::Ansi).cast(column, &types::TEXT)?)?;
-        match texts.iter().collect::<Vec<_>>()[..] {
-            [Some(text)] => Ok(text.to_owned()),
-            [None] => Err(error!("the query gives null").hint("give a value for that case with coalesce")),
-            [] => Err(error!("the query gives no row")),
-            _ => Err(error!("the query gives more than one row").hint("aggregate, or add `order by` and `limit 1`")),
-        }
     }
 
     /// Whether a condition is true: for every row of `table`, which must have one, or else once.

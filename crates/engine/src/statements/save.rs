@@ -47,7 +47,7 @@ pub struct Save {
     pub job: JobOptions,
     /// The first option that only a stream takes.
     job_option: Option<base::Text>,
-    /// The files that statements after it read.
+    /// For a target on S3: the files that can still be read after the save.
     pub needed_later: Vec<Arc<Input>>,
 }
 
@@ -58,9 +58,9 @@ impl Target {
             return files::check_save(format, path, options).map(|()| Self::Files(format));
         }
         Ok(match names::fold(&kind.text).as_str() {
-            "jdbc" => Self::Table(direct(options, SaveOptions::SPECS, secrets)?),
+            "jdbc" => Self::Table(direct(options, &[SaveOptions::SPECS], secrets)?),
             "streamjdbc" => {
-                let own = direct(options, StatementOptions::SPECS, secrets)?;
+                let own = direct(options, &[StatementOptions::SPECS], secrets)?;
                 StatementOptions::read(options)?.check().map(|()| Self::Statements(own))?
             }
             "kafka" => Self::Kafka(ToKafka::new(path, options)?),

@@ -47,9 +47,10 @@ pub fn stream_path(path: &Text) -> Result<&Path> {
 }
 
 /// Also refuses the options that are neither a connection's nor among `own`.
-pub fn direct(options: &Options, own: &'static [OptionSpec], secrets: &mut Secrets) -> Result<Direct> {
+pub fn direct(options: &Options, own: &[&'static [OptionSpec]], secrets: &mut Secrets) -> Result<Direct> {
     let is_direct = options.get("url").or(options.get("propertiesFile")).is_some();
-    options.refuse_unknown(&[own, ConnectOptions::SPECS, DirectOptions::SPECS][..if is_direct { 3 } else { 1 }])?;
+    let of_connection: &[_] = if is_direct { &[ConnectOptions::SPECS, DirectOptions::SPECS] } else { &[] };
+    options.refuse_unknown(&[own, of_connection].concat())?;
     is_direct.then(|| Config::read(options, secrets).map(Box::new)).transpose()
 }
 

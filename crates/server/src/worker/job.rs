@@ -1,13 +1,12 @@
 //! One script in a worker.
 
 use std::collections::BTreeMap;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use async_trait::async_trait;
-use base::{Error, Result, error};
+use base::{Error, Result};
 use data::Activity;
-use engine::{Control, Event, Outlook, RunningJob, Script, Session, Status, Supervisor};
+use engine::{Control, Event, Outlook, RunningJob, Script, Session, Status, Supervisor, Trap};
 use tokio::runtime::Runtime;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
@@ -78,8 +77,7 @@ impl Job {
     pub fn run(self: &Arc<Self>, worker: &Worker, runtime: &Runtime, task: &Task) {
         // A database connection that is dropped needs a runtime to close on.
         let _inside = runtime.enter();
-        let fault = |_| Err(error!("the script has met a fault in Tailrace").hint("the server's log has the details"));
-        match catch_unwind(AssertUnwindSafe(|| self.run_on_branch(worker, runtime, task))).unwrap_or_else(fault) {
+        match Trap::default().call(|| self.run_on_branch(worker, runtime, task)).flatten() {
             Ok(last) => last.into_iter().for_each(|reply| self.send(reply)),
             Err(error) => self.send(Reply::Outcome(Err(error.into()))),
         }
@@ -93,6 +91,9 @@ impl Job {
         let is_kept = task.is_kept && !is_stream;
         if !is_kept && !task.is_alone && stands_alone {
             return Ok(Some(Reply::Elsewhere));
+        }
+        if !is_kept {
+            session.mark_last_script();
         }
         self.send(Reply::Content(shown[..shown.floor_char_boundary(MOST_SHOWN_BYTES)].to_owned()));
         let outcome = runtime.block_on(async {

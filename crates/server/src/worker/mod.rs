@@ -50,13 +50,15 @@ impl Outlet {
     }
 }
 
-/// Runs what the server sends, until it hangs up. Scripts get `stack_bytes` of stack.
-pub fn work(stack_bytes: usize) -> Result<()> {
+/// Runs what the server sends, until it hangs up. Scripts get `stack_bytes` of stack. `suit_allocator` is told the
+/// memory limit before any other thread starts.
+pub fn work(stack_bytes: usize, suit_allocator: fn(Option<usize>)) -> Result<()> {
     let socket = UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned()?);
     socket.local_addr().map_err(|_| error!("this command is for `tailrace serve` to run"))?;
     let (outlet, mut lines) = (Arc::new(Outlet(socket.try_clone()?.into())), BufReader::new(socket).lines());
     let Some(setup) = lines.next() else { return Ok(()) };
     let Setup { root, threads, memory_limit, allows_env, allows_python } = serde_json::from_str(&setup?)?;
+    suit_allocator(memory_limit);
     guard::confine(&root, allows_env)?;
     // A core file would land in the root, where scripts could read it.
     setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?;

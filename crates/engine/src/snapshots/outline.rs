@@ -1,0 +1,193 @@
+//! Works out which of the session's plans can still be read after the current statement.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Weak};
+
+use base::{Result, Sources, names};
+use datafusion::logical_expr::LogicalPlan;
+use files::Input;
+use script::{Reader, Statement, Step, Variables};
+use sql::UserFunction;
+
+use super::loaded::{LoadedTable, Reloaded, loads_in};
+use super::reads::{Others, Reads, STAND_IN};
+use super::{Need, Watched};
+use crate::Session;
+
+/// The rest of a running script. It is read when it is first needed.
+pub struct Outline {
+    entries: Option<Vec<Entry>>,
+    /// These loads were made before the script, and may be read again after it.
+    inherited: Vec<Weak<LoadedTable>>,
+}
+
+struct Entry {
+    /// See [`Reader::position`].
+    position: usize,
+    reads: Reads,
+    /// The folded name that the statement is sure to give to a new table.
+    replaces: Option<String>,
+}
+
+/// What the current statement itself means for the future of the session's tables.
+#[derive(Default)]
+pub struct Current<'a> {
+    /// Its result may be built on these tables.
+    pub keeps: Reads,
+    /// It gives this name to a new table.
+    pub replaces: Option<&'a str>,
+    /// The previous statement's result outlasts it.
+    pub keeps_last: bool,
+}
+
+impl Outline {
+    /// Call this when a variable has been computed or a branch chosen, since the script's rest is then better known.
+    pub fn forget(&mut self) {
+        self.entries = None;
+    }
+}
+
+impl Session {
+    /// Starts the outline of a script that is about to run.
+    pub(crate) fn outline(&mut self) -> Result<Outline> {
+        self.runner.is_for_stream = false;
+        if !self.streams.is_in_batch {
+            return Ok(Outline { entries: None, inherited: self.catalog.loads.clone() });
+        }
+        // Each micro-batch of a `custom` sink takes snapshots of its own.
+        let reloaded = Reloaded::new(self.catalog.loads());
+        let tables = self.catalog.tables.iter().filter_map(|(name, plan)| Some((name.to_owned(), plan?.clone())));
+        for (name, plan) in tables.collect::<Vec<_>>() {
+            self.catalog.tables.insert(&name, Some(reloaded.apply(plan)?));
+        }
+        self.catalog.loads = reloaded.loads().map(Arc::downgrade).collect();
+        Ok(Outline { entries: None, inherited: Vec::new() })
+    }
+
+    /// Tells the runner which loaded tables can be read again after the current statement.
+    pub(crate) fn foresee(&mut self, outline: &mut Outline, reader: &Reader, current: Current) -> Result<()> {
+        self.runner.watched.clear();
+        let loads = self.catalog.open_loads();
+        if loads.is_empty() {
+            return Ok(());
+        }
+        let (mut needed, mut others) = (Vec::new(), Others::None);
+        if self.is_last_script {
+            let last = self.last.clone().filter(|_| current.keeps_last);
+            let plans;
+            (plans, others) = self.later_plans(outline, reader, current);
+            for plan in plans.iter().chain(&last) {
+                needed.extend(loads_in(plan)?);
+            }
+        }
+        let watch = |load: Arc<LoadedTable>| {
+            let is_inherited = outline.inherited.iter().any(|other| other.as_ptr() == Arc::as_ptr(&load));
+            let need = match others {
+                _ if !self.is_last_script || is_inherited => Need::BySession,
+                _ if needed.iter().any(|other| Arc::ptr_eq(other, &load)) => Need::ByScript,
+                Others::Any => Need::ByScript,
+                Others::Possible => Need::Possible,
+                Others::None => Need::None,
+            };
+            Watched { load, need }
+        };
+        self.runner.watched = loads.into_iter().map(watch).collect();
+        Ok(())
+    }
+
+    /// Freezes the tables of earlier scripts that a later one can read, since a stream's sink may change them.
+    pub(crate) async fn before_streams(&mut self, outline: &Outline) -> Result<()> {
+        if self.is_last_script {
+            return Ok(());
+        }
+        let inherited = outline.inherited.iter().filter_map(Weak::upgrade).filter(|load| load.is_snapshot);
+        self.runner.watched = inherited.map(|load| Watched { load, need: Need::BySession }).collect();
+        self.runner.before_changes(|_| true).await
+    }
+
+    /// Lists the files that can be read after the current statement, which is a `save`.
+    pub(crate) fn later_inputs(&mut self, outline: &mut Outline, reader: &Reader) -> Result<Vec<Arc<Input>>> {
+        let (mut plans, others) = self.later_plans(outline, reader, Current::default());
+        let outlasts_script = !self.is_last_script || self.streams.is_in_batch || !self.catalog.inherited.is_empty();
+        if outlasts_script || others != Others::None {
+            plans = self.catalog.tables.iter().filter_map(|(_, plan)| plan.cloned()).collect();
+        }
+        plans.extend(self.streams.waiting.iter().map(|waiting| waiting.job.table.clone()));
+        let mut inputs = Vec::new();
+        for plan in &plans {
+            inputs.extend(files::read::inputs_of(plan)?);
+        }
+        Ok(inputs)
+    }
+
+    /// Gives the tables that the rest of the script names before it replaces them, and says if it can read others.
+    fn later_plans(&mut self, outline: &mut Outline, reader: &Reader, current: Current) -> (Vec<LogicalPlan>, Others) {
+        let entries = outline.entries.get_or_insert_with(|| {
+            // Included files are added to the sources, whose positions the run must see in the same way.
+            let mut sources = std::mem::take(&mut self.sources);
+            let entries = self.read_ahead(reader, &mut sources);
+            self.sources = sources;
+            entries
+        });
+        let later = &entries[entries.partition_point(|entry| entry.position <= reader.position())..];
+        let mut in_functions = Vec::new();
+        for function in &self.catalog.functions {
+            if let UserFunction::Sql(function) = function
+                && !later.is_empty()
+            {
+                in_functions.push(Reads::of_sql(&function.body));
+            }
+        }
+        let mut named: HashSet<&String> = current.keeps.tables.iter().collect();
+        let mut replaced: HashSet<_> = current.replaces.map(names::fold).into_iter().collect();
+        let mut others = current.keeps.others;
+        let steps = later.iter().map(|entry| (&entry.reads, &entry.replaces));
+        for (reads, replaces) in in_functions.iter().map(|reads| (reads, &None)).chain(steps) {
+            named.extend(reads.tables.iter().filter(|table| !replaced.contains(*table)));
+            replaced.extend(replaces.clone());
+            others = others.max(reads.others);
+        }
+        // The streams that have been saved so far start when the script has ended.
+        if !self.streams.waiting.is_empty() {
+            others = others.max(Others::Possible);
+        }
+        (named.into_iter().filter_map(|name| self.catalog.tables.find(name).cloned()).collect(), others)
+    }
+
+    /// Reads the rest of the script, through every branch that may still be taken.
+    fn read_ahead(&self, reader: &Reader, sources: &mut Sources) -> Vec<Entry> {
+        let (mut ahead, mut variables, mut entries) = (reader.look_ahead(), self.variables.clone(), Vec::new());
+        loop {
+            let (reads, replaces) = match ahead.next(&mut variables, sources) {
+                Ok(Some(step)) => self.effect_of(step, &variables),
+                Ok(None) => return entries,
+                // The run reports the error if it comes to that statement.
+                Err(_) => break,
+            };
+            let replaces = replaces.filter(|_| !ahead.is_in_open_branch());
+            entries.push(Entry { position: ahead.position(), reads, replaces });
+        }
+        entries.push(Entry { position: usize::MAX, reads: Reads::ANY, replaces: None });
+        entries
+    }
+
+    /// Says what a step reads, and which table's name it replaces.
+    fn effect_of(&self, step: Step, variables: &Variables) -> (Reads, Option<String>) {
+        match step {
+            Step::Statement(statement, _) => {
+                let replaces = match &statement {
+                    Statement::Load { table, .. } => Some(table),
+                    Statement::Select { table, .. } | Statement::Run { output: table, .. } => table.as_ref(),
+                    _ => None,
+                };
+                (Reads::of(&statement, self), replaces.map(|name| names::fold(&name.text)))
+            }
+            Step::Unknown(text) => match script::read_again(&text, &variables.with_stand_in(STAND_IN)) {
+                Ok(statement) => (Reads::of(&statement, self), None),
+                Err(_) => (Reads::ANY, None),
+            },
+            Step::Condition(sql) => (Reads::of_sql(&sql), None),
+            Step::Fork | Step::Backtrack | Step::Join => (Reads::default(), None),
+        }
+    }
+}
