@@ -8,6 +8,9 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_tailrace");
+/// Keeps the cluster's default token out of the real home folder.
+pub const TOKEN_FILE: (&str, &str) =
+    ("TAILRACE_CLUSTER_TOKEN_FILE", concat!(env!("CARGO_TARGET_TMPDIR"), "/cluster-token"));
 
 /// A path inside the repository.
 pub fn project_path(relative: &str) -> PathBuf {
@@ -47,7 +50,7 @@ impl Scratch {
     /// The binary, about to run in this folder with its zone set to UTC.
     pub fn command(&self) -> Command {
         let mut command = Command::new(BINARY);
-        command.current_dir(self.0.path()).env("TZ", "UTC");
+        command.current_dir(self.0.path()).env("TZ", "UTC").envs([TOKEN_FILE]);
         command
     }
 

@@ -60,14 +60,13 @@ impl Client {
         let layout = location.layout();
         let (executor, partition) =
             location.executor_meta.zip(location.partition_id).ok_or_else(|| error!("the output has no place"))?;
-        let (tls, secure) =
-            (self.network.has_token(), Arc::new(BallistaConfigGrpcEndpoint::new(self.network.for_ballista())));
+        let secure = Arc::new(BallistaConfigGrpcEndpoint::new(self.network.for_ballista()));
         let (host, port) = (&executor.host, executor.port as u16);
         let client = BallistaClient::try_new(
             host,
             port,
             MOST_MESSAGE_BYTES,
-            tls,
+            true,
             Some(secure),
             1,
             0,
@@ -123,7 +122,7 @@ impl engine::Cluster for Client {
     }
 
     fn is_on_this_machine(&self) -> bool {
-        !self.network.has_token()
+        self.network.is_local
     }
 
     fn encode(&self, plan: Arc<dyn ExecutionPlan>) -> Result<Vec<u8>> {

@@ -58,7 +58,7 @@ impl Executor {
         let local = engine::task_context(settings)?;
         let config = local.session_config().clone().with_option_extension(BallistaConfig::default());
         let config = config
-            .with_ballista_use_tls(network.has_token())
+            .with_ballista_use_tls(true)
             .with_ballista_override_create_grpc_client_endpoint(network.for_ballista());
         let context = Arc::new(TaskContext::default().with_session_config(config).with_runtime(local.runtime_env()));
         let (port, folder) = (incoming.local_addr()?.port(), tempfile::TempDir::with_prefix("tailrace-executor-")?);

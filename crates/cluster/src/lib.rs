@@ -16,6 +16,7 @@ mod opening;
 mod protocol;
 mod scheduler;
 mod stages;
+mod token;
 
 pub use client::Client;
 pub use executor::Executor;

@@ -1,14 +1,17 @@
 //! Connections between a cluster's processes.
 //!
-//! With a token, every connection is mutual TLS. All processes derive the same key from the token, and trust no other.
+//! Every connection is mutual TLS. All processes derive the same key from a token, and trust no other.
 
 use std::net::SocketAddr;
+use std::path::Path;
 use std::time::Duration;
 
 use base::{Result, bail, error};
 use rcgen::{CertificateParams, KeyPair};
 use tonic::transport::server::TcpIncoming;
 use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity, Server, ServerTlsConfig};
+
+use crate::token;
 
 const TOKEN_VARIABLE: &str = "TAILRACE_CLUSTER_TOKEN";
 /// The public key lets anyone test a guess at the token, so it must be too long to guess.
@@ -21,64 +24,73 @@ const PING_INTERVAL: Duration = Duration::from_secs(2);
 const PING_TIMEOUT: Duration = Duration::from_secs(10);
 pub const MOST_MESSAGE_BYTES: usize = 1 << 30;
 
-#[derive(Clone, Default)]
-pub struct Network(Option<(Certificate, Identity)>);
+#[derive(Clone)]
+pub struct Network {
+    trusted: Certificate,
+    identity: Identity,
+    /// A token from a file is for one machine, so it allows only loopback addresses.
+    pub(crate) is_local: bool,
+}
 
 impl Network {
-    /// With the token in `TAILRACE_CLUSTER_TOKEN`, if there is one.
+    /// Uses the token in `TAILRACE_CLUSTER_TOKEN`, or else that of the user's token file.
     pub fn from_environment() -> Result<Self> {
-        std::env::var_os(TOKEN_VARIABLE).map_or(Ok(Self(None)), |token| Self::with_token(token.as_encoded_bytes()))
+        match std::env::var_os(TOKEN_VARIABLE) {
+            Some(token) => Self::with_token(token.as_encoded_bytes()).map_err(|error| error.within(TOKEN_VARIABLE)),
+            None => Self::with_token_file(&token::default_path()?),
+        }
+    }
+
+    /// Uses the token in this file, for a cluster on one machine. It makes the file if there is none.
+    pub fn with_token_file(path: &Path) -> Result<Self> {
+        let network = Self::with_token(token::read_or_create(path)?.as_bytes());
+        Ok(Self { is_local: true, ..network.map_err(|error| error.within(path.display()))? })
     }
 
     pub fn with_token(token: &[u8]) -> Result<Self> {
         if token.len() < LEAST_TOKEN_LENGTH {
-            return Err(error!("{TOKEN_VARIABLE} must have at least {LEAST_TOKEN_LENGTH} characters")
+            return Err(error!("a cluster's token must have at least {LEAST_TOKEN_LENGTH} characters")
                 .hint("make one with `openssl rand -hex 32`"));
         }
         let seed = ring::hmac::sign(&ring::hmac::Key::new(ring::hmac::HMAC_SHA256, token), b"tailrace cluster key");
         let key = KeyPair::try_from([&KEY_PREFIX, seed.as_ref()].concat())?;
         let certificate = CertificateParams::new([CERTIFICATE_NAME.to_owned()])?.self_signed(&key)?.pem();
-        Ok(Self(Some((Certificate::from_pem(&certificate), Identity::from_pem(&certificate, key.serialize_pem())))))
-    }
-
-    pub(crate) fn has_token(&self) -> bool {
-        self.0.is_some()
+        let identity = Identity::from_pem(&certificate, key.serialize_pem());
+        Ok(Self { trusted: Certificate::from_pem(&certificate), identity, is_local: false })
     }
 
     pub(crate) fn listen(&self, address: SocketAddr) -> Result<(Server, TcpIncoming)> {
-        let server =
-            Server::builder().http2_keepalive_interval(Some(PING_INTERVAL)).http2_keepalive_timeout(Some(PING_TIMEOUT));
-        let server = match self.0.clone() {
-            Some((trusted, identity)) => server
-                .tls_config(ServerTlsConfig::new().identity(identity).client_ca_root(trusted).timeout(PING_TIMEOUT))?,
-            None if address.ip().is_loopback() => server,
-            None => {
-                return Err(error!("other machines can reach {address}, so it needs a token").hint(format!(
-                    "set {TOKEN_VARIABLE} to the same secret for the scheduler, the executors and `run`"
-                )));
-            }
-        };
+        if self.is_local && !address.ip().is_loopback() {
+            return Err(error!("other machines can reach {address}, so it needs a token that they share")
+                .hint(format!("set {TOKEN_VARIABLE} to the same secret for the scheduler, the executors and `run`")));
+        }
+        let tls = ServerTlsConfig::new().identity(self.identity.clone()).client_ca_root(self.trusted.clone());
+        let server = Server::builder()
+            .http2_keepalive_interval(Some(PING_INTERVAL))
+            .http2_keepalive_timeout(Some(PING_TIMEOUT))
+            .tls_config(tls.timeout(PING_TIMEOUT))?;
         let incoming = TcpIncoming::bind(address).map_err(|error| error!("cannot listen on {address}: {error}"))?;
         Ok((server, incoming.with_nodelay(Some(true))))
     }
 
     /// `address` is `HOST:PORT`.
     pub(crate) fn endpoint(&self, address: &str) -> Result<Endpoint> {
-        let scheme = if self.has_token() { "https" } else { "http" };
-        match Endpoint::from_shared(format!("{scheme}://{address}")) {
+        match Endpoint::from_shared(format!("https://{address}")) {
             Ok(endpoint) if endpoint.uri().port().is_some() && !address.contains('/') => self.secure(endpoint),
             _ => bail!("`{address}` is not HOST:PORT"),
         }
     }
 
     pub(crate) fn secure(&self, endpoint: Endpoint) -> Result<Endpoint> {
-        let endpoint = endpoint
+        let tls = ClientTlsConfig::new()
+            .domain_name(CERTIFICATE_NAME)
+            .ca_certificate(self.trusted.clone())
+            .identity(self.identity.clone());
+        Ok(endpoint
             .connect_timeout(PING_TIMEOUT)
             .http2_keep_alive_interval(PING_INTERVAL)
-            .keep_alive_timeout(PING_TIMEOUT);
-        let Some((trusted, identity)) = self.0.clone() else { return Ok(endpoint) };
-        let tls = ClientTlsConfig::new().domain_name(CERTIFICATE_NAME).ca_certificate(trusted).identity(identity);
-        Ok(endpoint.tls_config(tls.timeout(PING_TIMEOUT))?)
+            .keep_alive_timeout(PING_TIMEOUT)
+            .tls_config(tls.timeout(PING_TIMEOUT))?)
     }
 
     /// For the connections that Ballista opens itself.
@@ -88,8 +100,8 @@ impl Network {
     }
 
     pub(crate) fn unreachable(address: &str, error: base::Error) -> base::Error {
-        error
-            .within(format_args!("cannot reach the scheduler at {address}"))
-            .hint(format!("check that `tailrace scheduler` is running there, with the same {TOKEN_VARIABLE} as here"))
+        error.within(format_args!("cannot reach the scheduler at {address}")).hint(format!(
+            "check that `tailrace scheduler` is running there, as the same user or with the same {TOKEN_VARIABLE}"
+        ))
     }
 }

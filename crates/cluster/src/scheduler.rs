@@ -112,7 +112,7 @@ impl Shared {
             finished_job_state_clean_up_interval_seconds: 30,
             override_physical_codec: Some(Arc::new(Codec::default())),
             override_create_grpc_client_endpoint: Some(network.for_ballista()),
-            use_tls: network.has_token(),
+            use_tls: true,
             ..SchedulerConfig::default()
         };
         let cluster = BallistaCluster::new_from_config(&settings).await?;

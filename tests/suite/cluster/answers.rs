@@ -145,7 +145,11 @@ impl tailrace::Cluster for Recorder {
 #[tokio::test(flavor = "multi_thread")]
 async fn every_node_is_encoded_decoded_and_run() {
     let (cluster, scratch) = (Cluster::start(), events());
-    let client = ClusterClient::new(&cluster.scheduler.address, Network::default()).unwrap();
+    let client = ClusterClient::new(
+        &cluster.scheduler.address,
+        Network::with_token_file(crate::support::TOKEN_FILE.1.as_ref()).unwrap(),
+    )
+    .unwrap();
     let recorder = Arc::new(Recorder(client, Mutex::default()));
     let load = EVENTS.replace("events", &scratch.path("events/0.csv").to_string_lossy());
     let save = format!("save t as parquet.`{}`", scratch.path("saved").display());

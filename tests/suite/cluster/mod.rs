@@ -5,11 +5,11 @@ mod failures;
 mod security;
 
 use std::fs::File;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::support::{BINARY, Outcome, Scratch, wait_until};
+use crate::support::{Outcome, Scratch, wait_until};
 
 /// What a note says of a statement that could not go to the cluster.
 const RAN_HERE: &str = "not on the cluster";
@@ -28,8 +28,9 @@ impl Process {
     }
 
     fn at(address: &str, arguments: &[&str], token: Option<&str>) -> Self {
-        let (folder, mut command) = (Scratch::new(), Command::new(BINARY));
-        command.args(arguments).args(["--listen", address]).current_dir(folder.path(""));
+        let folder = Scratch::new();
+        let mut command = folder.command();
+        command.args(arguments).args(["--listen", address]);
         command.env("TMPDIR", folder.path("")).envs(token.map(|token| ("TAILRACE_CLUSTER_TOKEN", token)));
         let child = command.stderr(File::create(folder.path("log")).unwrap()).spawn().unwrap();
         let mut process = Self { child, folder, address: String::new() };
