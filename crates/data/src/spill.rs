@@ -1,19 +1,25 @@
 //! Batches on disk, for when memory is short.
 
 use std::fs::File;
+use std::io::Write;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use base::{Error, Result, error};
+use bytes::Bytes;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::buffer::{Buffer, MutableBuffer};
 use datafusion::arrow::ipc::reader::StreamDecoder;
 use datafusion::arrow::ipc::writer::StreamWriter;
+use datafusion::error::Result as DataFusionResult;
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::MemoryLimit;
+use datafusion::execution::spill_file::{self, SpillWriter, TempFileFactory};
+use futures::StreamExt;
+use futures::stream::BoxStream;
 
-use crate::compact_batch;
+use crate::{compact_batch, external};
 
 /// The bytes that all of a session's work may hold at once.
 pub fn memory_limit(context: &TaskContext) -> usize {
@@ -75,5 +81,62 @@ impl Spilled {
         let mut bytes = MutableBuffer::from_len_zeroed(self.bytes);
         self.file.file.read_exact_at(&mut bytes, self.start).map_err(cannot_spill)?;
         StreamDecoder::new().decode(&mut Buffer::from(bytes))?.ok_or_else(|| error!("a spill file is damaged"))
+    }
+}
+
+/// Gives DataFusion's sorts, joins and aggregates a [`SpillFile`] in place of its own files, which have names.
+pub struct UnnamedSpillFiles;
+
+/// A spill file that is written and read as one run of bytes.
+#[derive(Clone)]
+struct Sequential(Arc<SpillFile>);
+
+impl TempFileFactory for UnnamedSpillFiles {
+    fn create_temp_file(&self, _: &str) -> DataFusionResult<Arc<dyn spill_file::SpillFile>> {
+        Ok(Arc::new(Sequential(SpillFile::new().map_err(external)?)))
+    }
+}
+
+impl spill_file::SpillFile for Sequential {
+    fn size(&self) -> Option<u64> {
+        Some(self.0.length.load(Ordering::Relaxed))
+    }
+
+    /// A reader may start before the writer is done, so the length is looked up at each read.
+    fn read_stream(&self) -> DataFusionResult<BoxStream<'static, DataFusionResult<Bytes>>> {
+        const CHUNK_BYTES: u64 = 128 << 10;
+        let (spill, mut at) = (self.0.clone(), 0);
+        let chunks = std::iter::from_fn(move || {
+            let mut chunk = vec![0; (spill.length.load(Ordering::Acquire) - at).min(CHUNK_BYTES) as usize];
+            if chunk.is_empty() {
+                return None;
+            }
+            let outcome = spill.file.read_exact_at(&mut chunk, at);
+            at += chunk.len() as u64;
+            Some(outcome.map(|()| chunk.into()).map_err(|error| external(cannot_spill(error))))
+        });
+        Ok(futures::stream::iter(chunks).boxed())
+    }
+
+    fn open_writer(&self) -> DataFusionResult<Box<dyn SpillWriter>> {
+        Ok(Box::new(self.clone()))
+    }
+}
+
+impl Write for Sequential {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        let count = (&self.0.file).write(bytes)?;
+        self.0.length.fetch_add(count as u64, Ordering::Release);
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
+impl SpillWriter for Sequential {
+    fn finish(&mut self) -> DataFusionResult<()> {
+        Ok(())
     }
 }

@@ -6,7 +6,9 @@
 
 mod csv;
 mod excel;
+mod journal;
 mod json;
+mod lock;
 mod options;
 mod parquet;
 pub mod read;
@@ -23,7 +25,7 @@ use base::options::{Declared, OptionSpec, Options};
 pub use csv::CsvLines;
 use data::plan::Runner;
 use data::step::Kind;
-use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::datatypes::{Fields, SchemaRef};
 use datafusion::datasource::physical_plan::FileSource;
 use datafusion::execution::TaskContext;
 use datafusion::logical_expr::LogicalPlan;
@@ -33,7 +35,7 @@ use read::share::Share;
 pub use read::share::shared_out;
 pub use read::{Input, list};
 pub use s3::{S3Options, is_s3};
-use write::Encoder;
+use write::{Append, Encoder};
 pub use write::{Save, Saved, TextFormat, save};
 
 pub const FORMATS: &[&dyn Format] =
@@ -67,6 +69,22 @@ pub trait Format: Sync {
     /// Reads some parts of a table that another process has loaded.
     fn source(&self, _share: &Share, _context: &Arc<TaskContext>) -> Result<Arc<dyn FileSource>> {
         Err(base::error!("{} is read where it is loaded", self.name()))
+    }
+
+    /// Chooses the types in which the table's columns are stored. `neighbour` is a file that the new ones will join.
+    async fn stored_fields(
+        &self,
+        table: &LogicalPlan,
+        _neighbour: Option<&Arc<Input>>,
+        _runner: &dyn Runner,
+        _is_check: bool,
+    ) -> Result<Fields> {
+        Ok(table.schema().fields().clone())
+    }
+
+    /// Refuses rows that a load could not read together with the existing files, or would read wrongly.
+    async fn check_append(&self, append: &Append<'_>) -> Result<()> {
+        write::check_sample(append).await
     }
 
     fn encoder(&self, schema: &SchemaRef, options: &Options) -> Result<Arc<dyn Encoder>>;

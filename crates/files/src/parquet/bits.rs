@@ -1,8 +1,6 @@
-//! Parquet's encodings of integers.
+//! Parquet's encoding of levels and dictionary codes: runs, and packed bits between them.
 
 const GROUP: usize = 8;
-const BLOCK: usize = 128;
-const MINIBLOCK: usize = 32;
 
 pub fn width_of(most: u64) -> u32 {
     u64::BITS - most.leading_zeros()
@@ -16,30 +14,19 @@ fn varint(mut value: u64, out: &mut Vec<u8>) {
     out.push(value as u8);
 }
 
-fn zigzag(value: i64, out: &mut Vec<u8>) {
-    varint(((value << 1) ^ (value >> 63)) as u64, out);
-}
-
-/// Writes each value in `width` bits, lowest first, and zeros up to a whole group.
+/// Writes each value in `width` bits (at most 56), lowest first, and zeros up to a whole group.
 #[inline]
-pub fn pack<T: Copy + Into<u64>>(values: &[T], width: u32, out: &mut Vec<u8>) {
+fn pack<T: Copy + Into<u64>>(values: &[T], width: u32, out: &mut Vec<u8>) {
     let (start, length) = (out.len(), values.len().div_ceil(GROUP) * width as usize);
     out.resize(start + length + 16, 0);
     let bytes = &mut out[start..];
     let (mut at, mut word, mut used) = (0, 0u64, 0);
     // The word is stored after every value, since a branch on whether it is full would cost more.
-    let mut put = |value: u64, width: u32| {
-        word |= value << used;
+    for value in values {
+        word |= (*value).into() << used;
         used += width;
         bytes[at..at + 8].copy_from_slice(&word.to_le_bytes());
         (at, word, used) = (at + used as usize / 8, word >> (used & !7), used & 7);
-    };
-    match width {
-        ..=56 => values.iter().for_each(|value| put((*value).into(), width)),
-        _ => values.iter().map(|value| (*value).into()).for_each(|value: u64| {
-            put(value & u64::from(u32::MAX), 32);
-            put(value >> 32, width - 32);
-        }),
     }
     out.truncate(start + length);
 }
@@ -71,26 +58,4 @@ pub fn hybrid<T: Copy + Eq + Into<u64>>(values: &[T], width: u32, out: &mut Vec<
         written = at;
     }
     packed(&values[written..], out);
-}
-
-/// Each value as its difference from the one before, wrapping round at `bits`.
-pub fn delta<T: Copy + Into<i64>>(values: &[T], bits: u32, out: &mut Vec<u8>) {
-    [BLOCK, BLOCK / MINIBLOCK, values.len()].into_iter().for_each(|count| varint(count as u64, out));
-    zigzag(values.first().map_or(0, |first| (*first).into()), out);
-    let unused = 64 - bits;
-    for (earlier, later) in values.chunks(BLOCK).zip(values.get(1..).unwrap_or_default().chunks(BLOCK)) {
-        let mut steps = [0i64; BLOCK];
-        for ((step, a), b) in steps.iter_mut().zip(earlier).zip(later) {
-            *step = (*b).into().wrapping_sub((*a).into()) << unused >> unused;
-        }
-        let least = steps[..later.len()].iter().copied().min().unwrap_or(0);
-        let mut above = steps.map(|step| step.wrapping_sub(least) as u64);
-        above[later.len()..].fill(0);
-        zigzag(least, out);
-        let widths: [u8; BLOCK / MINIBLOCK] = std::array::from_fn(|at| {
-            width_of(above[at * MINIBLOCK..][..MINIBLOCK].iter().fold(0, |all, step| all | step)) as u8
-        });
-        out.extend_from_slice(&widths);
-        above.chunks(MINIBLOCK).zip(widths).for_each(|(steps, width)| pack(steps, width.into(), out));
-    }
 }

@@ -5,7 +5,7 @@ use std::io::Write;
 use base::{Result, bail};
 use data::{retype, types};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, Decimal128Array, Int32Array, Int64Array};
-use datafusion::arrow::compute::{cast, interleave, max, min};
+use datafusion::arrow::compute::{cast, interleave};
 use datafusion::arrow::datatypes::{
     ArrowNumericType, DataType, Decimal128Type, Float32Type, Float64Type, Int32Type, Int64Type,
 };
@@ -13,16 +13,15 @@ use datafusion::parquet::basic::{Compression, Encoding, Type};
 use datafusion::parquet::column::page::{CompressedPage, Page as StoredPage, PageWriter};
 use datafusion::parquet::column::writer::ColumnCloseResult;
 use datafusion::parquet::file::metadata::ColumnChunkMetaData;
-use datafusion::parquet::file::statistics::Statistics;
 use datafusion::parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use datafusion::parquet::schema::types::ColumnDescPtr;
 
 use super::dictionary::Dictionary;
 use super::levels::Page;
-use super::{Codec, bits};
+use super::{Codec, bits, statistics};
 
-const INLINE_BYTES: usize = 12;
-const MOST_STATISTIC_BYTES: usize = 256;
+/// A view holds a value of up to this size itself.
+pub const INLINE_BYTES: usize = 12;
 
 pub fn closed(metadata: ColumnChunkMetaData, rows: usize) -> ColumnCloseResult {
     let bytes_written = metadata.compressed_size() as u64;
@@ -47,12 +46,8 @@ pub fn write(
     let present: usize = values.iter().map(|values| values.len()).sum();
     let entries: usize = pages.iter().map(|page| page.levels.definition.len()).sum();
     let dictionary = dictionary(&values, present);
-    let is_integer = matches!(descriptor.physical_type(), Type::INT32 | Type::INT64);
-    let encoding = match (&dictionary, is_integer) {
-        (Some(_), _) => Encoding::RLE_DICTIONARY,
-        (None, true) => Encoding::DELTA_BINARY_PACKED,
-        (None, false) => Encoding::PLAIN,
-    };
+    // Spark before 3.3 and fastparquet cannot read the newer encodings, such as delta.
+    let encoding = if dictionary.is_some() { Encoding::RLE_DICTIONARY } else { Encoding::PLAIN };
     let start = out.bytes_written() as i64;
     let (mut buffer, mut uncompressed, mut packer) = (Vec::new(), 0, snap::raw::Encoder::new());
     let mut store = |buffer: &[u8], page: &dyn Fn(bytes::Bytes) -> StoredPage| {
@@ -76,15 +71,13 @@ pub fn write(
         buffer.clear();
         levels(&page.levels.repetition, descriptor.max_rep_level(), &mut buffer);
         levels(&page.levels.definition, descriptor.max_def_level(), &mut buffer);
-        match (&dictionary, values.data_type()) {
-            (Some(Dictionary { firsts, codes }), _) => {
+        match &dictionary {
+            Some(Dictionary { firsts, codes }) => {
                 let width = bits::width_of(firsts.len() as u64 - 1).max(1);
                 buffer.push(width as u8);
                 bits::hybrid(&codes[at], width, &mut buffer);
             }
-            (None, DataType::Int32) => bits::delta(values.as_primitive::<Int32Type>().values(), 32, &mut buffer),
-            (None, DataType::Int64) => bits::delta(values.as_primitive::<Int64Type>().values(), 64, &mut buffer),
-            _ => plain(values, descriptor, &mut buffer)?,
+            None => plain(values, descriptor, &mut buffer)?,
         }
         let (num_values, rle) = (page.levels.definition.len() as u32, Encoding::RLE);
         end = store(&buffer, &|buf| StoredPage::DataPage {
@@ -96,7 +89,8 @@ pub fn write(
             statistics: None,
         })?;
     }
-    let mut metadata = ColumnChunkMetaData::builder(descriptor.clone())
+    let bounded = distinct.as_ref().map_or(&values[..], |all| all);
+    let metadata = ColumnChunkMetaData::builder(descriptor.clone())
         .set_encodings(
             [Encoding::RLE, encoding].into_iter().chain(dictionary.is_some().then_some(Encoding::PLAIN)).collect(),
         )
@@ -110,14 +104,8 @@ pub fn write(
         .set_total_compressed_size(end - start)
         .set_total_uncompressed_size(uncompressed)
         .set_dictionary_page_offset(dictionary.is_some().then_some(start))
-        .set_data_page_offset(data_start);
-    // Unsigned integers are stored as signed ones, whose order is not theirs.
-    if pages.iter().all(|page| !page.values.data_type().is_unsigned_integer())
-        && let Some(statistics) =
-            statistics(distinct.as_ref().map_or(&values[..], |all| all), (entries - present) as u64)
-    {
-        metadata = metadata.set_statistics(statistics);
-    }
+        .set_data_page_offset(data_start)
+        .set_statistics(statistics::of(bounded, descriptor, (entries - present) as u64));
     Ok(metadata.build()?)
 }
 
@@ -175,8 +163,7 @@ fn dictionary(pages: &[ArrayRef], count: usize) -> Option<Dictionary> {
         Dictionary::of(pages.iter().map(|page| page.as_primitive::<T>().values().iter().map(key)), count)
     }
     match pages.first()?.data_type() {
-        // The differences between rising integers take less room, and less time.
-        DataType::Int64 if pages[0].len() > 64 && pages[0].as_primitive::<Int64Type>().values().is_sorted() => None,
+        DataType::Int64 if rises_often(pages[0].as_primitive::<Int64Type>().values()) => None,
         DataType::Int32 => of::<Int32Type>(pages, count, |value| *value as u64),
         DataType::Int64 => of::<Int64Type>(pages, count, |value| *value as u64),
         DataType::Float32 => of::<Float32Type>(pages, count, |value| value.to_bits().into()),
@@ -190,6 +177,13 @@ fn dictionary(pages: &[ArrayRef], count: usize) -> Option<Dictionary> {
         }
         _ => None,
     }
+}
+
+/// Whether the values are sorted in short runs. Compressed plain pages then take less room than a dictionary.
+fn rises_often(values: &[i64]) -> bool {
+    const LONG_RUN: usize = 16;
+    let steps = || values.windows(2).filter(|pair| pair[0] != pair[1]).count();
+    values.len() > 64 && values.is_sorted() && steps() * LONG_RUN > values.len()
 }
 
 fn plain(values: &ArrayRef, descriptor: &ColumnDescPtr, out: &mut Vec<u8>) -> Result<()> {
@@ -228,62 +222,4 @@ fn plain_bytes(values: &BinaryViewArray, out: &mut Vec<u8>) {
             out.extend_from_slice(values.value(at));
         }
     }
-}
-
-fn statistics(pages: &[ArrayRef], nulls: u64) -> Option<Statistics> {
-    fn bounds<T: ArrowNumericType>(pages: &[ArrayRef]) -> (Option<T::Native>, Option<T::Native>) {
-        let of_pages = pages.iter().flat_map(|page| [min(page.as_primitive::<T>()), max(page.as_primitive::<T>())]);
-        let all: datafusion::arrow::array::PrimitiveArray<T> = of_pages.collect();
-        (min(&all), max(&all))
-    }
-    let nulls = Some(nulls);
-    Some(match pages.first()?.data_type() {
-        DataType::Int32 => {
-            let (least, most) = bounds::<Int32Type>(pages);
-            Statistics::int32(least, most, None, nulls, false)
-        }
-        DataType::Int64 => {
-            let (least, most) = bounds::<Int64Type>(pages);
-            Statistics::int64(least, most, None, nulls, false)
-        }
-        // Readers disagree on NaN, and expect a bound of zero to cover both its signs.
-        DataType::Float64
-            if let (Some(least), Some(most)) = bounds::<Float64Type>(pages)
-                && !(least.is_nan() || most.is_nan()) =>
-        {
-            Statistics::double(Some(-(0.0 - least)), Some(most + 0.0), None, nulls, false)
-        }
-        DataType::BinaryView => {
-            let (least, most) = byte_bounds(pages)?;
-            (least.len().max(most.len()) <= MOST_STATISTIC_BYTES).then(|| {
-                Statistics::byte_array(Some(least.to_vec().into()), Some(most.to_vec().into()), None, nulls, false)
-            })?
-        }
-        _ => return None,
-    })
-}
-
-/// The least and the greatest value. A short value's view sorts as it does once its bytes are turned round.
-fn byte_bounds(pages: &[ArrayRef]) -> Option<(&[u8], &[u8])> {
-    let mut bounds: Option<(&[u8], &[u8])> = None;
-    let (mut low, mut high) = (u128::MAX, 0);
-    for page in pages.iter().map(|page| page.as_binary_view()) {
-        for (at, view) in page.views().iter().enumerate() {
-            let key = |value: &[u8]| {
-                u128::from_be_bytes(std::array::from_fn(|at| {
-                    value.get(at).copied().filter(|_| at < INLINE_BYTES).unwrap_or(0)
-                }))
-            };
-            let own = match *view as u32 as usize {
-                ..=INLINE_BYTES => (view >> 32).swap_bytes(),
-                _ => page.value(at).first_chunk::<INLINE_BYTES>().map_or(0, |start| key(start)),
-            };
-            if own <= low || own >= high {
-                let value = page.value(at);
-                let (least, most) = bounds.map_or((value, value), |(least, most)| (least.min(value), most.max(value)));
-                (bounds, low, high) = (Some((least, most)), low.min(own), high.max(own));
-            }
-        }
-    }
-    bounds
 }

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use base::Result;
 use base::time::Tz;
-use base::{Result, error};
 use bytes::Bytes;
-use data::plan::{self, POSITION, column};
+use data::plan::{self, POSITION, Runner, column};
 use data::{Activity, tasks, types};
 use datafusion::arrow::datatypes::{DataType, Field, Fields, Schema, TimeUnit};
 use datafusion::common::config::TableParquetOptions;
@@ -22,12 +22,13 @@ use datafusion::parquet::arrow::arrow_reader::ArrowReaderOptions;
 use datafusion::parquet::arrow::async_reader::AsyncFileReader;
 use datafusion::parquet::arrow::{RowNumber, parquet_to_arrow_schema};
 use datafusion::parquet::errors::{ParquetError, Result as ParquetResult};
-use datafusion::parquet::file::metadata::{FileMetaData, FooterTail, ParquetMetaData, ParquetMetaDataReader};
+use datafusion::parquet::file::metadata::{FileMetaData, ParquetMetaData};
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryStreamExt};
 
-use super::{int96, respell, schema, uuid};
+use super::calendar::Legacy;
+use super::{convert, footer, int96, respell, schema};
 use crate::Load;
 use crate::read::Input;
 use crate::read::partitions::Partitions;
@@ -36,39 +37,48 @@ use crate::read::share::{Recipe, Share};
 
 const FIRST_POSITION: &str = "#first";
 const ROW_NUMBER: &str = "#row";
-const FOOTER_BYTES: u64 = 8;
 /// Small row groups are read several to a part.
 const PART_BYTES: u64 = 4 << 20;
 
 type Footer = Arc<ParquetMetaData>;
 
-pub fn metadata(input: &Input) -> Result<ParquetMetaData> {
-    let damaged = || error!("{} is not a Parquet file, or is cut short", input.name);
-    let end = input.size.checked_sub(FOOTER_BYTES).ok_or_else(damaged)?;
-    let length = FooterTail::try_from(&input.bytes(end..input.size)?[..]).map_err(|_| damaged())?.metadata_length();
-    let start = end.checked_sub(length as u64).ok_or_else(damaged)?;
-    ParquetMetaDataReader::decode_metadata(&input.bytes(start..end)?).map_err(|_| damaged())
+/// Reads the files' footers side by side.
+pub async fn footers(inputs: &[Arc<Input>], runner: &dyn Runner) -> Result<Vec<Footer>> {
+    let threads = runner.context().session_config().target_partitions();
+    let inputs = futures::stream::iter(inputs.iter().cloned().map(Ok).collect::<Vec<_>>());
+    tasks::map_in_order(inputs, threads, |input: Arc<Input>| footer::read(&input).map(Arc::new)).try_collect().await
 }
 
 pub async fn load(load: &Load<'_>) -> Result<LogicalPlan> {
-    let (zone, threads) = (load.runner.clock().timezone(), load.runner.context().session_config().target_partitions());
-    let inputs = futures::stream::iter(load.inputs.clone().into_iter().map(Ok));
-    let footers: Vec<_> =
-        tasks::map_in_order(inputs, threads, |input: Arc<Input>| metadata(&input).map(Arc::new)).try_collect().await?;
+    let zone = load.runner.clock().timezone();
+    let footers = footers(&load.inputs, load.runner).await?;
+    let calendars = load
+        .inputs
+        .iter()
+        .zip(&footers)
+        .map(|(input, footer)| Legacy::of(footer, zone).map_err(|error| input.unreadable(error)));
+    let calendars = calendars.collect::<Result<Vec<_>>>()?;
+    let has_legacy = calendars.iter().any(Legacy::is_any);
     let unit = int96::unit(&load.inputs, &footers)?;
     let (fields, footers) = merged(&load.inputs, footers, unit, zone)?;
     let partitions = Partitions::of(&load.inputs, &fields, None, zone)?;
-    let visible = fields.iter().chain(&partitions.fields).map(uuid::as_text).collect::<Result<Vec<_>>>()?;
+    let visible = fields.iter().map(|field| convert::column(field, has_legacy));
+    let visible: Vec<_> = visible.chain(partitions.fields.iter().map(|field| column(field.name()))).collect();
+    let mut per_file = [partitions.fields.clone(), vec![types::field(FIRST_POSITION, DataType::Int64)]].concat();
+    if has_legacy {
+        per_file.extend(Legacy::fields());
+    }
     let schema = TableSchema::builder(Arc::new(Schema::new(fields)))
-        .with_table_partition_cols(
-            [partitions.fields.clone(), vec![types::field(FIRST_POSITION, DataType::Int64)]].concat(),
-        )
+        .with_table_partition_cols(per_file)
         .with_virtual_columns(vec![Field::new(ROW_NUMBER, DataType::Int64, false).with_extension_type(RowNumber)])
         .build();
     let mut parts = Vec::new();
     for (file, (input, footer)) in load.inputs.iter().zip(&footers).enumerate() {
         for bytes in ranges(footer, input.size) {
-            let values = [partitions.values(file)?, vec![((file as i64) << FILE_SHIFT).into()]].concat();
+            let mut values = [partitions.values(file)?, vec![((file as i64) << FILE_SHIFT).into()]].concat();
+            if has_legacy {
+                values.extend(calendars[file].values());
+            }
             parts.push(partitioned_file(Part { file, input: input.clone(), bytes: Some(bytes) }, values));
         }
     }
@@ -90,7 +100,7 @@ pub async fn load(load: &Load<'_>) -> Result<LogicalPlan> {
 pub fn source(share: &Share, context: &Arc<TaskContext>) -> Result<Arc<dyn FileSource>> {
     let schema = share.schema();
     let footers = share.files.iter().map(|(&at, file)| {
-        let footer = Arc::new(metadata(&file.input)?);
+        let footer = Arc::new(footer::read(&file.input)?);
         let stored = stored_schema(&file.input, footer.file_metadata())?;
         Ok((at, respell::footer(footer, stored.fields(), schema.file_schema().fields())?))
     });
@@ -103,7 +113,7 @@ fn stored_schema(input: &Input, file: &FileMetaData) -> Result<Schema> {
 }
 
 /// The columns of all files, and their footers with the names spelt as there.
-fn merged(inputs: &[Arc<Input>], footers: Vec<Footer>, int96: TimeUnit, zone: Tz) -> Result<(Fields, Vec<Footer>)> {
+pub fn merged(inputs: &[Arc<Input>], footers: Vec<Footer>, int96: TimeUnit, zone: Tz) -> Result<(Fields, Vec<Footer>)> {
     let (mut fields, mut respelt) = (Fields::empty(), Vec::new());
     // Most files are like the one before, and then need no work.
     let mut settled: Option<Footer> = None;
@@ -175,7 +185,8 @@ impl ParquetFileReaderFactory for Readers {
     ) -> datafusion::error::Result<Box<dyn AsyncFileReader + Send>> {
         let part = part_of(&file)?;
         self.activity.counts().bytes_read += part.size();
-        Ok(Box::new(Reader { input: part.input.clone(), footer: self.footers[&part.file].clone() }))
+        let footer = footer::with_raw_intervals(self.footers[&part.file].clone()).map_err(data::external)?;
+        Ok(Box::new(Reader { input: part.input.clone(), footer }))
     }
 }
 

@@ -1,14 +1,18 @@
 //! Parquet.
 
+mod append;
 mod bits;
+mod calendar;
 mod chunk;
+mod convert;
 mod dictionary;
+mod footer;
 mod int96;
 mod levels;
 mod load;
 mod respell;
 mod schema;
-mod uuid;
+mod statistics;
 mod write;
 
 use std::sync::Arc;
@@ -16,14 +20,16 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use base::options::{Declared, OptionSpec, Options};
 use base::{Result, choice, options};
-use datafusion::arrow::datatypes::SchemaRef;
+use data::plan::Runner;
+use datafusion::arrow::datatypes::{Fields, SchemaRef};
 use datafusion::datasource::physical_plan::FileSource;
 use datafusion::execution::TaskContext;
 use datafusion::logical_expr::LogicalPlan;
 
-pub use self::uuid::uuid_function;
+pub use self::convert::uuid_function;
+use crate::read::Input;
 use crate::read::share::Share;
-use crate::write::Encoder;
+use crate::write::{Append, Encoder};
 use crate::{Format, Load};
 
 options! {
@@ -75,6 +81,20 @@ impl Format for Parquet {
 
     fn source(&self, share: &Share, context: &Arc<TaskContext>) -> Result<Arc<dyn FileSource>> {
         load::source(share, context)
+    }
+
+    async fn stored_fields(
+        &self,
+        table: &LogicalPlan,
+        neighbour: Option<&Arc<Input>>,
+        runner: &dyn Runner,
+        is_check: bool,
+    ) -> Result<Fields> {
+        append::stored_fields(table, neighbour, runner, is_check).await
+    }
+
+    async fn check_append(&self, append: &Append<'_>) -> Result<()> {
+        append::check(append).await
     }
 
     fn encoder(&self, schema: &SchemaRef, options: &Options) -> Result<Arc<dyn Encoder>> {

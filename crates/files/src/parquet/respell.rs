@@ -7,8 +7,8 @@ use base::{Result, names};
 use data::types;
 use datafusion::arrow::datatypes::{DataType, FieldRef, Fields, Schema};
 use datafusion::parquet::arrow::{ARROW_SCHEMA_META_KEY, encode_arrow_schema};
-use datafusion::parquet::file::metadata::{FileMetaData, KeyValue, ParquetMetaData};
-use datafusion::parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
+use datafusion::parquet::file::metadata::{KeyValue, ParquetMetaData};
+use datafusion::parquet::schema::types::{Type, TypePtr};
 
 /// `own` is the file's schema, as Arrow reads it.
 pub fn footer(footer: Arc<ParquetMetaData>, own: &Fields, table: &Fields) -> Result<Arc<ParquetMetaData>> {
@@ -21,15 +21,7 @@ pub fn footer(footer: Arc<ParquetMetaData>, own: &Fields, table: &Fields) -> Res
     let root = node(&root, root.name(), &DataType::Struct(respelt.clone()))?;
     let hint = KeyValue::new(ARROW_SCHEMA_META_KEY.into(), encode_arrow_schema(&Schema::new(respelt)));
     let has_hint = file.key_value_metadata().is_some_and(|notes| notes.iter().any(|note| note.key == hint.key));
-    let file = FileMetaData::new(
-        file.version(),
-        file.num_rows(),
-        file.created_by().map(String::from),
-        has_hint.then(|| vec![hint]),
-        Arc::new(SchemaDescriptor::new(root)),
-        file.column_orders().cloned(),
-    );
-    Ok(Arc::new(ParquetMetaData::new(file, footer.row_groups().to_vec())))
+    Ok(Arc::new(super::footer::assemble(file, root, has_hint.then(|| vec![hint]), footer.row_groups().to_vec())))
 }
 
 /// The table's field for one of a file's. Where the file has a name in two cases, each is only itself.

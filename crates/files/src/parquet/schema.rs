@@ -6,10 +6,10 @@ use base::time::Tz;
 use base::{Result, error};
 use data::types;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields};
-use datafusion::parquet::basic::LogicalType;
+use datafusion::parquet::basic::{ConvertedType, LogicalType};
 use datafusion::parquet::schema::types::ColumnDescPtr;
 
-use super::{respell, uuid};
+use super::{convert, respell};
 
 /// The Spark type that holds a file's type, whichever program wrote it. `leaves` goes through the file's own columns.
 pub fn usual(field: &FieldRef, zone: Tz, leaves: &mut std::slice::Iter<ColumnDescPtr>) -> FieldRef {
@@ -19,7 +19,8 @@ pub fn usual(field: &FieldRef, zone: Tz, leaves: &mut std::slice::Iter<ColumnDes
     }
     let leaf = if field.data_type().is_nested() { None } else { leaves.next() };
     let data_type = match field.data_type() {
-        _ if leaf.is_some_and(|leaf| leaf.logical_type_ref() == Some(&LogicalType::Uuid)) => uuid::STORED,
+        _ if leaf.is_some_and(|leaf| leaf.logical_type_ref() == Some(&LogicalType::Uuid)) => convert::UUID,
+        _ if leaf.is_some_and(|leaf| leaf.converted_type() == ConvertedType::INTERVAL) => convert::INTERVAL,
         UInt8 => Int16,
         UInt16 => Int32,
         UInt32 => Int64,
@@ -47,6 +48,22 @@ pub fn usual(field: &FieldRef, zone: Tz, leaves: &mut std::slice::Iter<ColumnDes
     types::field(field.name(), data_type)
 }
 
+/// Replaces each type that is not nested, at any depth, by what `change` gives for it.
+pub fn map_leaves(data_type: &DataType, change: &dyn Fn(&DataType) -> DataType) -> DataType {
+    let inner = |field: &FieldRef| Arc::new(Field::clone(field).with_data_type(map_leaves(field.data_type(), change)));
+    match data_type {
+        DataType::List(element) => DataType::List(inner(element)),
+        DataType::Map(entry, sorted) => DataType::Map(inner(entry), *sorted),
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(inner).collect()),
+        leaf => change(leaf),
+    }
+}
+
+/// Whether the type, or any type inside it, is one that `is_wanted` picks.
+pub fn has_leaf(data_type: &DataType, is_wanted: impl Fn(&DataType) -> bool) -> bool {
+    map_leaves(data_type, &|leaf| if is_wanted(leaf) { DataType::Null } else { leaf.clone() }) != *data_type
+}
+
 /// All fields of both, each in a type that holds both sides' values unchanged.
 pub fn merge(known: &Fields, more: &Fields) -> Result<Fields> {
     let mut merged = known.to_vec();
@@ -59,7 +76,7 @@ pub fn merge(known: &Fields, more: &Fields) -> Result<Fields> {
     Ok(merged.into())
 }
 
-fn wider(known: &Field, other: &Field) -> Result<DataType> {
+pub fn wider(known: &Field, other: &Field) -> Result<DataType> {
     use DataType::*;
     let (a, b) = (known.data_type(), other.data_type());
     Ok(match (a, b) {
@@ -74,7 +91,7 @@ fn wider(known: &Field, other: &Field) -> Result<DataType> {
             Decimal128(precision as u8, *s1.max(s2))
         }
         (Timestamp(a, zone), Timestamp(b, other_zone)) if zone == other_zone => Timestamp(*a.max(b), zone.clone()),
-        _ if types::is_binary(a) && types::is_binary(b) => Binary,
+        (Binary, &convert::UUID) | (&convert::UUID, Binary) => Binary,
         (Map(a, sorted), Map(b, _)) if let (Struct(own), Struct(other)) = (a.data_type(), b.data_type()) => {
             let part = |(own, other): (&FieldRef, &FieldRef)| Ok(Field::clone(own).with_data_type(wider(own, other)?));
             let parts = own.iter().zip(other).map(part).collect::<Result<Vec<_>>>()?;

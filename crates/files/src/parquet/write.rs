@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use base::time::Tz;
 use base::{Result, bail, error};
 use bytes::Bytes;
 use data::types;
@@ -16,7 +17,7 @@ use datafusion::parquet::file::properties::WriterProperties;
 use datafusion::parquet::file::writer::{SerializedFileWriter, TrackedWrite};
 use datafusion::parquet::schema::types::SchemaDescriptor;
 
-use super::{Codec, chunk, levels, load};
+use super::{Codec, calendar, chunk, footer, levels};
 use crate::read::Input;
 use crate::write::{Encoded, Encoder, FileWriter, Output};
 
@@ -77,7 +78,10 @@ impl Encoder for RowGroups {
         }
         let mut file = SerializedFileWriter::new(out, self.descriptor.root_schema_ptr(), Arc::new(properties))?;
         if let Some(input) = existing {
-            let footer = load::metadata(&input)?;
+            let footer = footer::read(&input)?;
+            if calendar::Legacy::of(&footer, Tz::UTC)?.is_any() {
+                bail!("its dates are in Spark 2's calendar; append to a folder instead");
+            }
             if footer.file_metadata().schema_descr().columns() != self.descriptor.columns() {
                 bail!("its columns or their types are not the table's; append to a folder instead");
             }

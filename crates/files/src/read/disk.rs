@@ -1,6 +1,6 @@
 //! A regular file, and the checks that it still holds what it did at the load.
 
-use std::fs::{File, Metadata};
+use std::fs::{self, File, Metadata};
 use std::io::Read;
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -62,6 +62,15 @@ pub fn read_range(file: &File, range: Range<u64>) -> std::io::Result<Vec<u8>> {
         }
     }
     Ok(bytes)
+}
+
+/// Lists the device and inode of each file that some process has open for writing, as far as Linux shows them to this user.
+pub fn open_for_writing() -> Vec<(u64, u64)> {
+    const OWNER_WRITES: u32 = 0o200;
+    let entries = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
+    let links = entries("/proc".into()).flat_map(|process| entries(process.path().join("fd")));
+    let written = links.filter(|link| link.metadata().is_ok_and(|link| link.mode() & OWNER_WRITES != 0));
+    written.filter_map(|link| fs::metadata(link.path()).ok()).map(|file| (file.dev(), file.ino())).collect()
 }
 
 fn tail_checksum(file: &File, length: u64) -> std::io::Result<u32> {

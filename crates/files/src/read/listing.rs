@@ -9,16 +9,17 @@ use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::LogicalPlan;
 
+use super::Input;
 use super::scan::{FileTable, part_of};
-use super::{Input, partitions};
+use super::walk::{self, Step};
 use crate::s3::{self, Location};
 
 pub const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
-const MOST_FOLDER_DEPTH: usize = 32;
+const MAX_ALTERNATIVES: usize = 10_000;
 
 /// Such names are markers and staging, not data.
 pub fn is_hidden(name: &str) -> bool {
-    name.starts_with('.') || (name.starts_with('_') && !name.contains('='))
+    name.starts_with('.') || (name.starts_with('_') && !name.contains('=')) || name.ends_with("_$folder$")
 }
 
 fn name_of(path: &Path) -> String {
@@ -28,10 +29,11 @@ fn name_of(path: &Path) -> String {
 /// The files of a file's name, a folder or a glob, in the order of their names.
 pub fn list(path: &Path, options: &Options) -> Result<Vec<Arc<Input>>> {
     let inputs = match Location::of(path, options)? {
-        Some(location) => s3::listing::list(&location)?,
-        None => {
-            find(path)?.into_iter().map(|(path, partition)| Input::open(&path, partition)).collect::<Result<_>>()?
+        Some(location) => {
+            check_alternatives(&path.to_string_lossy())?;
+            s3::listing::list(&location)?
         }
+        None => on_disk(path, &|(path, partition)| Input::open(&path, partition))?,
     };
     if inputs.is_empty() {
         bail!("there are no files in `{}`", path.display());
@@ -57,90 +59,67 @@ pub fn inputs_of(plan: &LogicalPlan) -> Result<Vec<Arc<Input>>> {
 
 /// As [`list`] for a local path, but the files are not opened, and there may be none.
 pub fn find(path: &Path) -> Result<Vec<Found>> {
+    on_disk(path, &Ok)
+}
+
+/// Calls `open` once for each file of a local path, and returns the results in the order of the files' names.
+fn on_disk<T>(path: &Path, open: &dyn Fn(Found) -> Result<T>) -> Result<Vec<T>> {
     let spelt = path.to_string_lossy();
-    let mut found = Vec::new();
+    let keyed = |found: Found| Ok((found.0.clone(), open(found)?));
     base::guard::check(path)?;
-    if path.exists() {
-        walk(path, &[], 0, &mut found)?;
+    let mut found = Vec::new();
+    if path.is_dir() {
+        found = walk::files(path, &[], &keyed)?;
+    } else if path.exists() {
+        found.push(keyed((path.to_owned(), Vec::new()))?);
     } else if spelt.contains(WILDCARDS) {
+        check_alternatives(&spelt)?;
         // What a wildcard passes through is partitioned as it would be below the folder before it.
-        let fixed = path
-            .iter()
-            .take_while(|part| !part.to_string_lossy().contains(WILDCARDS))
-            .filter(|part| *part != ".")
-            .count();
+        let fixed = path.iter().take_while(|part| !part.to_string_lossy().contains(WILDCARDS)).count();
         for pattern in alternatives(&spelt) {
             base::guard::check_pattern(&pattern)?;
-            for matched in
-                glob::glob(&pattern).map_err(|error| error!("`{spelt}` is not a valid pattern: {}", error.msg))?
-            {
-                let matched = matched?;
-                let below: Vec<_> =
-                    matched.iter().filter(|part| *part != ".").skip(fixed).map(|part| part.to_string_lossy()).collect();
-                if !below.iter().any(|name| is_hidden(name)) {
-                    let folders = &below[..below.len().saturating_sub(usize::from(!matched.is_dir()))];
-                    walk(
-                        &matched,
-                        &folders.iter().filter_map(|name| partitions::parse(name)).collect::<Vec<_>>(),
-                        0,
-                        &mut found,
-                    )?;
-                }
-            }
+            let parts: Vec<_> = Path::new(&pattern).iter().collect();
+            let (start, rest) = parts.split_at(fixed.min(parts.len()));
+            let steps = rest.iter().map(|part| Step::parse(&part.to_string_lossy())).collect::<Result<Vec<_>, _>>();
+            let steps = steps.map_err(|error| error!("`{spelt}` is not a valid pattern: {}", error.msg))?;
+            found.extend(walk::files(&PathBuf::from_iter(start), &steps, &keyed)?);
         }
     } else {
+        path.try_exists().map_err(|error| error!("cannot read {spelt}: {error}"))?;
         return Err(missing(path));
     }
-    found.sort();
-    found.dedup();
-    Ok(found)
+    found.sort_by(|a, b| a.0.cmp(&b.0));
+    found.dedup_by(|a, b| a.0 == b.0);
+    Ok(found.into_iter().map(|(_, file)| file).collect())
 }
 
-/// The data files below a folder, relative to it.
-pub fn relative_files(folder: &Path) -> Result<Vec<PathBuf>> {
-    let mut found = Vec::new();
-    walk(folder, &[], 0, &mut found)?;
-    found.into_iter().map(|(path, _)| Ok(path.strip_prefix(folder)?.to_owned())).collect()
-}
-
-/// Spells out `{a,b}`.
+/// Spells out `{a,b}`, which may be nested. It stops early once there are more than [`check_alternatives`] allows.
 pub fn alternatives(pattern: &str) -> Vec<String> {
-    const MOST: usize = 10_000;
-    let Some((before, (inside, after))) =
-        pattern.split_once('{').and_then(|(before, rest)| Some((before, rest.split_once('}')?)))
-    else {
-        return vec![pattern.to_owned()];
-    };
-    let endings = alternatives(after);
-    inside
-        .split(',')
-        .flat_map(|choice| endings.iter().map(move |ending| format!("{before}{choice}{ending}")))
-        .take(MOST)
-        .collect()
+    let (mut done, mut waiting) = (Vec::new(), vec![pattern.to_owned()]);
+    while done.len() <= MAX_ALTERNATIVES
+        && let Some(pattern) = waiting.pop()
+    {
+        let innermost = pattern.match_indices('}').find_map(|(end, _)| Some((pattern[..end].rfind('{')?, end)));
+        match innermost {
+            Some((start, end)) => {
+                let (before, after) = (&pattern[..start], &pattern[end + 1..]);
+                waiting.extend(pattern[start + 1..end].rsplit(',').map(|choice| format!("{before}{choice}{after}")));
+            }
+            None => done.push(pattern),
+        }
+    }
+    done
+}
+
+fn check_alternatives(pattern: &str) -> Result<()> {
+    if alternatives(pattern).len() > MAX_ALTERNATIVES {
+        bail!("the braces of a path may stand for at most {MAX_ALTERNATIVES} paths");
+    }
+    Ok(())
 }
 
 /// A file, with the values of the `key=value` folders above it.
 pub type Found = (PathBuf, Vec<(String, Option<String>)>);
-
-fn walk(path: &Path, partition: &[(String, Option<String>)], depth: usize, found: &mut Vec<Found>) -> Result<()> {
-    base::guard::check(path)?;
-    if !path.is_dir() {
-        found.push((path.to_owned(), partition.to_vec()));
-        return Ok(());
-    }
-    if depth == MOST_FOLDER_DEPTH {
-        bail!("folders may be nested at most {MOST_FOLDER_DEPTH} deep, and {} is deeper", path.display());
-    }
-    for entry in path.read_dir().map_err(|error| error!("cannot read {}: {error}", path.display()))? {
-        let child = entry?.path();
-        let name = name_of(&child);
-        if !is_hidden(&name) {
-            let own = partitions::parse(&name).filter(|_| child.is_dir());
-            walk(&child, &partition.iter().cloned().chain(own).collect::<Vec<_>>(), depth + 1, found)?;
-        }
-    }
-    Ok(())
-}
 
 fn missing(path: &Path) -> Error {
     let folder = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));

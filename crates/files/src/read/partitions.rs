@@ -1,5 +1,6 @@
 //! Columns whose values are in the names of folders: `day=2024-01-05`.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use base::time::Tz;
@@ -33,6 +34,12 @@ pub fn parse(folder: &str) -> Option<(String, Option<String>)> {
     let (key, value) = folder.split_once('=').filter(|(key, _)| !key.is_empty())?;
     let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
     Some((decoded(key), (value != NULL).then(|| decoded(value))))
+}
+
+/// Returns the folder above the partitions that `folder` is in, which is `folder` itself if that is no partition.
+pub fn root(folder: &Path) -> &Path {
+    let is_partition = |folder: &Path| folder.file_name().is_some_and(|name| parse(&name.to_string_lossy()).is_some());
+    folder.ancestors().find(|above| !is_partition(above)).unwrap_or(folder)
 }
 
 pub fn folder(key: &str, value: Option<&str>) -> String {

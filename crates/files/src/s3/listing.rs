@@ -123,6 +123,7 @@ async fn find(location: &Location) -> Result<(Vec<ObjectMeta>, usize)> {
 /// As for a local path: the data files in the order of their names.
 pub fn list(location: &Location) -> Result<Vec<Arc<Input>>> {
     let (mut found, fixed) = wait(find(location))?;
+    wait(super::markers::check_found(location, &found))?;
     found.sort_by(|a, b| Path::new(a.location.as_ref()).cmp(Path::new(b.location.as_ref())));
     let data = found.iter().filter_map(|file| {
         let below: Vec<_> = file.location.as_ref().split('/').skip(fixed).collect();

@@ -8,6 +8,7 @@ mod bucket;
 mod errors;
 pub mod listing;
 mod manifest;
+mod markers;
 pub mod object;
 mod runtime;
 pub mod target;

@@ -1,5 +1,6 @@
 //! A save's target on S3, and how the staged uploads are published there.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -12,7 +13,7 @@ use super::manifest::{Hidden, Manifest};
 use super::object::{self, Object};
 use super::runtime::wait;
 use super::upload::{Staging, Ticket};
-use super::{Location, errors, side_by_side};
+use super::{Location, errors, markers, side_by_side};
 use crate::read::{Input, is_hidden, partitions};
 use crate::write::target::rules::{self, Existing, Kind, Rules};
 
@@ -20,13 +21,12 @@ pub struct Target {
     location: Location,
     /// What stood there when the save began: one file, or else those in the folder.
     file: Option<ObjectMeta>,
-    inside: Vec<PathBuf>,
+    inside: BTreeMap<PathBuf, ObjectMeta>,
     needed_later: Vec<Arc<Input>>,
 }
 
-fn relative<'a>(folder: &Location, files: impl IntoIterator<Item = &'a ObjectMeta>) -> Vec<PathBuf> {
-    let prefix = folder.prefix();
-    files.into_iter().filter_map(|file| file.location.as_ref().strip_prefix(&prefix).map(PathBuf::from)).collect()
+fn relative(folder: &Location, file: &ObjectMeta) -> Option<PathBuf> {
+    file.location.as_ref().strip_prefix(&folder.prefix()).map(PathBuf::from)
 }
 
 fn name_of(file: &Path) -> &str {
@@ -40,32 +40,48 @@ impl Existing for Target {
 
     fn data_files(&self) -> Result<Vec<PathBuf>> {
         let is_data = |file: &&PathBuf| !file.iter().any(|name| is_hidden(&name.to_string_lossy()));
-        Ok(self.inside.iter().filter(is_data).cloned().collect())
+        Ok(self.inside.keys().filter(is_data).cloned().collect())
     }
 
     fn part_files(&self) -> Result<Vec<PathBuf>> {
-        self.check_saved(&self.inside)?;
+        self.check_saved(self.inside.keys())?;
         self.data_files()
+    }
+
+    fn open_inside(&self, files: &[PathBuf]) -> Result<Vec<Arc<Input>>> {
+        let objects = files.iter().filter_map(|file| self.inside.get(file));
+        Input::of_objects(objects.map(|file| (Object::new(&self.location, file), Vec::new())).collect())
+    }
+
+    fn check_markers(&self, is_file: bool) -> Result<()> {
+        let path = Path::new(&self.location.key);
+        let own = if is_file { path.parent() } else { Some(path) };
+        let inside = self.inside.values().filter_map(|file| Path::new(file.location.as_ref()).parent());
+        wait(markers::check(&self.location, inside.chain(own).collect()))
     }
 }
 
 impl Target {
     pub fn new(location: Location, needed_later: &[Arc<Input>]) -> Result<Self> {
-        let (file, mut inside) = (wait(location.head())?, Vec::new());
+        let (file, mut inside) = (wait(location.head())?, BTreeMap::new());
         if file.is_none() {
-            inside = relative(&location, &wait(Listing::of(&location, &location.prefix()))?.visible);
+            let objects = wait(Listing::of(&location, &location.prefix()))?.visible;
+            inside = objects.into_iter().filter_map(|file| Some((relative(&location, &file)?, file))).collect();
         }
         Ok(Self { location, file, inside, needed_later: needed_later.to_vec() })
     }
 
     /// Refuses any file that a save would not have put in the folder.
-    fn check_saved(&self, files: &[PathBuf]) -> Result<()> {
+    fn check_saved<'a>(&self, files: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
         let is_saved = |file: &&PathBuf| {
             let mut folders = file.parent().into_iter().flatten();
             folders.all(|folder| partitions::parse(&folder.to_string_lossy()).is_some())
                 && (rules::is_part(name_of(file)) || rules::is_marker(name_of(file)))
         };
-        files.iter().find(|file| !is_saved(file)).map_or(Ok(()), |file| Err(rules::not_saved(self.location.join(file))))
+        files
+            .into_iter()
+            .find(|file| !is_saved(file))
+            .map_or(Ok(()), |file| Err(rules::not_saved(self.location.join(file))))
     }
 
     pub fn stage(&self, rules: &Rules) -> Staging {
@@ -137,15 +153,16 @@ impl Target {
     /// The files that go, as the folder is now that it is this save's turn.
     async fn replaced(&self, rules: &Rules, new: &[PathBuf]) -> Result<Vec<PathBuf>> {
         if rules.mode == SaveMode::Append {
-            return Ok(Vec::new());
+            return Ok(self.inside.keys().filter(|file| *file == rules::SUMMARY).cloned().collect());
         }
         let Listing { visible, hidden } = Listing::of(&self.location, &self.location.prefix()).await?;
         if rules.mode != SaveMode::Overwrite && !visible.is_empty() {
             return Err(rules.lost_race());
         }
-        let (mut old, replaces) = (relative(&self.location, visible.iter().chain(&hidden)), rules.replaces(new));
+        let mut old: Vec<_> = visible.iter().chain(&hidden).filter_map(|file| relative(&self.location, file)).collect();
+        let replaces = rules.replaces(new);
         self.check_saved(&old)?;
-        old.retain(|file| replaces(file) || rules::is_marker(name_of(file)));
+        old.retain(|file| replaces(file));
         Ok(old)
     }
 }

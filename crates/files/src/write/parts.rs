@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use base::options::Options;
-use base::{Error, Result};
-use data::plan::Spread;
+use base::time::Tz;
+use base::{Error, Result, error};
+use data::plan::{Runner, Spread};
 use data::step::{Batches, Planned, Step};
-use data::{Activity, format, memory_limit, tasks, types, wire};
+use data::{Activity, Caster, Strictness, format, memory_limit, tasks, types, wire};
 use datafusion::arrow::array::{AsArray, RecordBatch, StringArray, UInt64Array};
 use datafusion::arrow::compute::partition;
 use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef, UInt64Type};
@@ -16,7 +17,7 @@ use datafusion::logical_expr::LogicalPlan;
 use futures::{Stream, StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 
-use super::{Encoder, FileWriter, Stage, unique_name};
+use super::{Encoder, FileWriter, Output, Stage, Target, unique_name};
 use crate::read::{Input, partitions};
 
 const MOST_GROUP_BYTES: usize = 32 << 20;
@@ -31,6 +32,9 @@ pub struct Parts {
     pub options: Options,
     #[serde(with = "wire")]
     pub schema: SchemaRef,
+    /// The columns of the files, in the types in which they are stored.
+    #[serde(with = "wire")]
+    pub stored: SchemaRef,
     /// The columns that go into folders' names. The rows come sorted by these.
     pub keys: Vec<usize>,
     pub ending: String,
@@ -48,7 +52,32 @@ impl Parts {
         (0..self.schema.fields().len()).filter(|at| !self.keys.contains(at)).collect()
     }
 
-    pub(super) fn create(
+    /// Writes the table here or on the cluster.
+    pub(super) async fn write_table(
+        &self,
+        table: LogicalPlan,
+        target: &Target,
+        encoder: &Arc<dyn Encoder>,
+        runner: &dyn Runner,
+        cannot_write: &(dyn Fn(Error) -> Error + Sync),
+    ) -> Result<Written> {
+        let mut written = match runner.cluster().filter(|_| !target.is_file()) {
+            Some(cluster) => self.write_on(cluster, table).await?,
+            None => {
+                let batches = runner.stream(table).await?.err_into().boxed();
+                self.write(batches, encoder, target.existing()?, &runner.context(), cannot_write).await?
+            }
+        };
+        // A table without rows still gives a file, which holds its columns.
+        if written.is_empty() && self.keys.is_empty() {
+            let (path, writer) = self.create(Path::new(""), encoder, target.existing()?).map_err(cannot_write)?;
+            writer.finish().and_then(Output::close).map_err(cannot_write)?;
+            written.push((path, 0));
+        }
+        Ok(written)
+    }
+
+    fn create(
         &self,
         folder: &Path,
         encoder: &Arc<dyn Encoder>,
@@ -59,7 +88,7 @@ impl Parts {
     }
 
     /// Gives no file for no rows.
-    pub(super) async fn write(
+    async fn write(
         &self,
         batches: Batches,
         encoder: &Arc<dyn Encoder>,
@@ -70,7 +99,9 @@ impl Parts {
         let (threads, activity) = (context.session_config().target_partitions(), Activity::of(context));
         let (most_bytes, shared) = (MOST_GROUP_BYTES.min(memory_limit(context) / 16 / threads), encoder.clone());
         let groups = groups(batches, self.keys.clone(), self.kept(), encoder.group_rows(), most_bytes);
+        let stored = self.stored.clone();
         let encode = move |Group { folder, batches }| {
+            let batches = batches.into_iter().map(|batch| as_stored(batch, &stored)).collect::<Result<Vec<_>>>()?;
             Ok((folder, batches.iter().map(|batch| batch.num_rows() as u64).sum::<u64>(), shared.encode(&batches)?))
         };
         let mut encoded = std::pin::pin!(tasks::map_in_order(groups, threads, encode));
@@ -93,7 +124,7 @@ impl Parts {
     }
 
     /// Has each task write its own rows.
-    pub(super) async fn write_on(&self, cluster: &dyn Spread, table: LogicalPlan) -> Result<Written> {
+    async fn write_on(&self, cluster: &dyn Spread, table: LogicalPlan) -> Result<Written> {
         let (mut lists, mut written) = (cluster.through(table, Planned::new(self, list_schema())?).await?, Vec::new());
         while let Some(list) = lists.try_next().await? {
             let paths = list.column(0).as_string::<i32>().iter().flatten().map(PathBuf::from);
@@ -101,6 +132,21 @@ impl Parts {
         }
         Ok(written)
     }
+}
+
+/// Casts the columns that are stored in another type than the table's. No value may change.
+fn as_stored(batch: RecordBatch, stored: &SchemaRef) -> Result<RecordBatch> {
+    let pairs = || batch.columns().iter().zip(stored.fields());
+    if pairs().all(|(column, field)| column.data_type() == field.data_type()) {
+        return Ok(batch);
+    }
+    // No such cast goes between wall-clock times and instants, so the zone does not matter.
+    let caster = Caster::new(Tz::UTC, Strictness::Exact);
+    let columns = pairs().map(|(column, field)| {
+        let context = format!("the files store `{}` as {}", field.name(), field.data_type());
+        caster.cast(column, field.data_type()).map_err(|error| error.within(context))
+    });
+    types::batch(stored, columns.collect::<Result<_>>()?, batch.num_rows())
 }
 
 fn list_schema() -> SchemaRef {
@@ -111,8 +157,7 @@ impl Step for Parts {
     const NAME: &'static str = "WriteFiles";
 
     fn run(self, input: Batches, context: Arc<TaskContext>) -> Result<Batches> {
-        let schema = Arc::new(self.schema.project(&self.kept())?);
-        let encoder = crate::format(&self.format)?.encoder(&schema, &self.options)?;
+        let encoder = crate::format(&self.format)?.encoder(&self.stored, &self.options)?;
         let write = async move {
             let written = self.write(input, &encoder, None, &context, &|error| error.within("cannot write")).await?;
             let paths = StringArray::from_iter_values(written.iter().map(|(path, _)| path.to_string_lossy()));
@@ -166,11 +211,21 @@ fn runs(batch: &RecordBatch, keys: &[usize], kept: &[usize]) -> Result<Vec<Group
     let (values, rest) = (batch.project(keys)?, batch.project(kept)?);
     let ranges = if keys.is_empty() { vec![0..batch.num_rows(); 1] } else { partition(values.columns())?.ranges() };
     let run = |rows: std::ops::Range<usize>| {
-        let folder = values.schema_ref().fields().iter().zip(values.columns()).map(|(field, column)| {
+        let mut folder = PathBuf::new();
+        for (field, column) in values.schema_ref().fields().iter().zip(values.columns()) {
             let is_valid = column.logical_nulls().is_none_or(|nulls| nulls.is_valid(rows.start));
-            partitions::folder(field.name(), is_valid.then(|| format::value(column, rows.start)).as_deref())
-        });
-        Group { folder: folder.collect(), batches: vec![rest.slice(rows.start, rows.len())] }
+            let value = is_valid.then(|| format::value(column, rows.start));
+            // Spark cannot read a table that has a folder `key=`. It saves empty text as null, which loses it.
+            if value.as_deref() == Some("") {
+                let name = field.name();
+                return Err(error!(
+                    "the `partitionBy` column `{name}` has an empty value, which no folder can stand for"
+                )
+                .hint(format!("select nullif({name}, '') as {name} to save it as null, or give it another value")));
+            }
+            folder.push(partitions::folder(field.name(), value.as_deref()));
+        }
+        Ok(Group { folder, batches: vec![rest.slice(rows.start, rows.len())] })
     };
-    Ok(ranges.into_iter().filter(|rows| !rows.is_empty()).map(run).collect())
+    ranges.into_iter().filter(|rows| !rows.is_empty()).map(run).collect()
 }

@@ -4,9 +4,11 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use base::{Result, error};
+use data::LockedFolder;
 use serde::{Deserialize, Serialize};
 
 use super::Output;
+use crate::journal::make_room;
 use crate::s3::upload;
 
 pub const PREFIX: &str = ".tailrace-staging-";
@@ -32,46 +34,31 @@ pub enum Staging {
 impl Staging {
     pub fn handle(&self) -> Stage {
         Stage(match self {
-            Self::Local(folder) => Handle::Local(folder.root.join(WRITTEN)),
+            Self::Local(folder) => Handle::Local(folder.0.path().join(WRITTEN)),
             Self::S3(staging) => Handle::S3(staging.stage.clone()),
         })
     }
 }
 
-/// A hidden folder beside the target. It is locked, so a later save can tell that a killed one left it.
-pub struct Folder {
-    root: PathBuf,
-    _lock: File,
-}
+/// A hidden folder beside the target or inside it. A later save removes one that a killed save has left.
+pub struct Folder(LockedFolder);
 
 impl Folder {
-    pub fn new(beside: &Path) -> Result<Self> {
-        fs::create_dir_all(beside)?;
-        // Until its folder is locked, a new save looks like a killed one, so the two steps take turns.
-        let turn = File::open(beside)?;
-        let can_lock = turn.lock().is_ok();
-        for entry in fs::read_dir(beside)?
-            .flatten()
-            .filter(|entry| can_lock && entry.file_name().to_string_lossy().starts_with(PREFIX))
-        {
-            if File::open(entry.path()).is_ok_and(|folder| folder.try_lock().is_ok()) {
-                fs::remove_dir_all(entry.path()).ok();
-            }
-        }
-        let root = beside.join(format!("{PREFIX}{}", unique_name()));
-        fs::create_dir_all(root.join(WRITTEN))?;
-        let lock = File::open(&root)?;
-        lock.try_lock().ok();
-        Ok(Self { root, _lock: lock })
+    /// Makes it in `parent`, and calls `prepare` on it while it is still empty.
+    pub fn new(parent: &Path, prepare: impl FnOnce(&Path) -> std::io::Result<()>) -> Result<Self> {
+        fs::create_dir_all(parent)?;
+        let root = LockedFolder::new(parent, PREFIX)?;
+        prepare(root.path())?;
+        fs::create_dir(root.path().join(WRITTEN))?;
+        Ok(Self(root))
     }
 
     /// Moves the files to a folder that holds nothing else, and to which no task that is still running can add.
     pub fn gather(&self, files: &[PathBuf]) -> Result<PathBuf> {
-        let content = self.root.join("content");
+        let content = self.0.path().join("content");
         fs::create_dir(&content)?;
         for file in files {
-            fs::create_dir_all(content.join(file).parent().unwrap_or(&content))?;
-            fs::rename(self.root.join(WRITTEN).join(file), content.join(file))?;
+            fs::rename(self.0.path().join(WRITTEN).join(file), make_room(&content, file)?)?;
         }
         Ok(content)
     }
@@ -106,11 +93,5 @@ impl Stage {
             fs::create_dir(&folder).or_else(|error| if folder.is_dir() { Ok(()) } else { Err(error) })?;
         }
         Ok(Output::to_file(File::create_new(root.join(relative))?))
-    }
-}
-
-impl Drop for Folder {
-    fn drop(&mut self) {
-        fs::remove_dir_all(&self.root).ok();
     }
 }

@@ -66,15 +66,7 @@ impl TextEncoder {
                 }
             },
         };
-        Ok(match self.options.compression.unwrap_or(Compression::None) {
-            Compression::None => bytes,
-            Compression::Zstd => zstd::bulk::compress(&bytes, zstd::DEFAULT_COMPRESSION_LEVEL)?,
-            Compression::Gzip => {
-                let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::new(3));
-                packer.write_all(&bytes)?;
-                packer.finish()?
-            }
-        })
+        self.options.compression.unwrap_or(Compression::None).compress(bytes)
     }
 }
 

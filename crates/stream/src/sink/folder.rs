@@ -1,6 +1,6 @@
 //! A folder of files. A batch is saved in a hidden folder inside it, and moved out once the checkpoint knows of it.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
@@ -8,6 +8,7 @@ use base::options::{Name, Options, SaveMode};
 use base::{Result, error};
 use data::plan::Runner;
 use files::Format;
+use files::write::{publish_batch, stage_batch};
 
 use super::{Batch, Sink};
 use crate::rows::Rows;
@@ -22,12 +23,14 @@ pub struct ToFolder {
 }
 
 impl ToFolder {
-    fn staging(&self, batch: Batch) -> PathBuf {
-        self.path.join(format!(".tailrace-stream-{}", batch.stream))
+    /// The name of the hidden folder in which a batch waits.
+    fn staging(batch: Batch) -> String {
+        format!(".tailrace-stream-{}", batch.stream)
     }
 
-    async fn save(&self, rows: &Rows, path: &Path, is_check: bool, runner: &dyn Runner) -> Result<()> {
-        let (Self { format, partition_by, .. }, mut options) = (self, self.options.clone());
+    /// Saves the rows to the folder, or to `staging` inside it.
+    async fn save(&self, rows: &Rows, staging: Option<&str>, is_check: bool, runner: &dyn Runner) -> Result<()> {
+        let (Self { format, path, partition_by, .. }, mut options) = (self, self.options.clone());
         let table = operators::by_partition(rows.in_order()?, partition_by)?;
         let mode = if self.replaces { SaveMode::Overwrite } else { SaveMode::Append };
         if self.replaces {
@@ -36,22 +39,10 @@ impl ToFolder {
         }
         let save =
             files::Save { format: *format, path, mode, options: &options, partition_by, needed_later: &[], is_check };
-        files::save(table, save, runner).await.map(drop)
-    }
-
-    /// Can be cut short and done again.
-    fn publish(&self, staging: &Path) -> Result<()> {
-        let mut folders = Vec::new();
-        for file in files::read::relative_files(staging)? {
-            let target = self.path.join(&file);
-            folders.extend(target.ancestors().skip(1).take(file.iter().count()).map(Path::to_owned));
-            fs::create_dir_all(target.parent().unwrap_or(&self.path))?;
-            fs::rename(staging.join(file), target)?;
+        match staging {
+            Some(staging) => stage_batch(table, save, staging, runner).await,
+            None => files::save(table, save, runner).await.map(drop),
         }
-        folders.sort();
-        folders.dedup();
-        folders.iter().try_for_each(|folder| File::open(folder)?.sync_all())?;
-        Ok(fs::remove_dir_all(staging)?)
     }
 
     fn cannot_write(&self, error: impl Into<base::Error>) -> base::Error {
@@ -77,14 +68,14 @@ impl Sink for ToFolder {
         if self.path.is_file() && !self.replaces {
             return Err(error!("{} is a file, and a stream writes a folder", self.path.display()));
         }
-        self.save(no_rows, &self.path, true, runner).await
+        self.save(no_rows, None, true, runner).await
     }
 
     async fn recover(&self, next: Batch<'_>, is_pending: bool, _: &Rows, _: &dyn Runner) -> Result<bool> {
-        let staging = self.staging(next);
+        let staging = self.path.join(Self::staging(next));
         let outcome = match staging.exists() {
             _ if self.replaces => return Ok(false),
-            true if is_pending => self.publish(&staging),
+            true if is_pending => publish_batch(&self.path, &Self::staging(next)).await,
             true => fs::remove_dir_all(&staging).map_err(Into::into),
             false => fs::create_dir_all(&self.path).map_err(Into::into),
         };
@@ -92,13 +83,13 @@ impl Sink for ToFolder {
     }
 
     async fn stage(&self, batch: Batch<'_>, rows: &Rows, runner: &dyn Runner) -> Result<()> {
-        if self.replaces { Ok(()) } else { self.save(rows, &self.staging(batch), false, runner).await }
+        if self.replaces { Ok(()) } else { self.save(rows, Some(&Self::staging(batch)), false, runner).await }
     }
 
     async fn commit(&self, batch: Batch<'_>, rows: &Rows, runner: &dyn Runner) -> Result<()> {
         match self.replaces {
-            true => self.save(rows, &self.path, false, runner).await,
-            false => self.publish(&self.staging(batch)).map_err(|error| self.cannot_write(error)),
+            true => self.save(rows, None, false, runner).await,
+            false => publish_batch(&self.path, &Self::staging(batch)).await.map_err(|error| self.cannot_write(error)),
         }
     }
 }

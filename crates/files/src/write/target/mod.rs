@@ -1,6 +1,7 @@
 //! Where a save goes, what it may replace there, and how it is published in one step.
 
-mod local;
+mod access;
+pub(super) mod local;
 pub mod rules;
 
 use std::path::PathBuf;
@@ -8,10 +9,11 @@ use std::sync::Arc;
 
 use base::options::SaveMode;
 use base::{Result, bail};
-use rules::{Existing, Rules};
+use rules::{Existing, Kind, Rules};
 
 use super::Save;
 use super::staging::Staging;
+use crate::lock::FolderLock;
 use crate::options::{Compression, PartitionOverwrite};
 use crate::read::Input;
 use crate::s3::{self, Location};
@@ -26,6 +28,22 @@ enum Place {
     S3(s3::target::Target),
 }
 
+impl Place {
+    fn of(save: &Save) -> Result<Self> {
+        Ok(match Location::of(save.path, save.options)? {
+            Some(location) => Self::S3(s3::target::Target::new(location, save.needed_later)?),
+            None => Self::Local(local::Target::new(save.path)?),
+        })
+    }
+
+    fn existing(&self) -> &dyn Existing {
+        match self {
+            Self::Local(target) => target,
+            Self::S3(target) => target,
+        }
+    }
+}
+
 /// Whether the path ends in one of the format's extensions.
 pub fn names_file(save: &Save) -> bool {
     let name = save.path.to_string_lossy().to_ascii_lowercase();
@@ -36,15 +54,41 @@ pub fn names_file(save: &Save) -> bool {
 impl Target {
     /// Nothing, if the mode says to leave an existing target alone.
     pub fn new(save: &Save, partitions: Option<PartitionOverwrite>) -> Result<Option<Self>> {
-        let place = match Location::of(save.path, save.options)? {
-            Some(location) => Place::S3(s3::target::Target::new(location, save.needed_later)?),
-            None => Place::Local(local::Target::new(save.path)?),
-        };
-        let existing: &dyn Existing = match &place {
-            Place::Local(target) => target,
-            Place::S3(target) => target,
-        };
-        Ok(Rules::new(save, partitions, existing)?.map(|rules| Self { place, rules }))
+        let place = Place::of(save)?;
+        Ok(Rules::new(save, partitions, place.existing())?.map(|rules| Self { place, rules }))
+    }
+
+    /// Looks at the same path again, for the files that other saves have added.
+    pub(super) fn refreshed(&self, save: &Save) -> Result<Self> {
+        Ok(Self { place: Place::of(save)?, rules: self.rules })
+    }
+
+    pub(super) fn rules(&self) -> &Rules {
+        &self.rules
+    }
+
+    /// Lists the data files that the new ones may come to stand beside. A target that is one file has the empty path.
+    pub(super) fn neighbours(&self) -> Result<Vec<PathBuf>> {
+        let is_append = self.rules.mode == SaveMode::Append;
+        match self.place.existing().kind() {
+            Some(Kind::File) if is_append && self.is_file() => Ok(vec![PathBuf::new()]),
+            Some(Kind::Folder) if self.rules.keeps_files() => self.place.existing().data_files(),
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    /// Opens some of the [`Self::neighbours`].
+    pub(super) fn open(&self, files: &[PathBuf]) -> Result<Vec<Arc<Input>>> {
+        if self.is_file() { Ok(Vec::from_iter(self.existing()?)) } else { self.place.existing().open_inside(files) }
+    }
+
+    /// Waits for the target's turn, which [`Self::stage`] and [`Self::commit`] need on a disk. On S3, the commit itself
+    /// waits.
+    pub async fn lock(&self) -> Result<FolderLock> {
+        match &self.place {
+            Place::Local(target) => target.lock().await,
+            Place::S3(_) => Ok(FolderLock::default()),
+        }
     }
 
     /// Whether it is one file, and not a folder.

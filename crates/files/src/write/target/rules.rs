@@ -3,14 +3,19 @@
 use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use base::options::SaveMode;
-use base::{Error, Result, bail, error};
+use base::{Error, Result, error};
 
 use super::names_file;
 use crate::Save;
 use crate::options::PartitionOverwrite;
-use crate::read::{is_hidden, partitions};
+use crate::read::{Input, is_hidden};
+use crate::write::append::check_layout;
+
+/// Some readers take this file for the list of a folder's files, so an append deletes it.
+pub const SUMMARY: &str = "_metadata";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -21,7 +26,7 @@ pub enum Kind {
 }
 
 /// What stands at a save's path when it begins. Paths of files are relative to it.
-pub trait Existing {
+pub trait Existing: Sync {
     fn kind(&self) -> Option<Kind>;
 
     /// Those that a load would read.
@@ -29,12 +34,19 @@ pub trait Existing {
 
     /// Those that an overwrite may delete. Anything that a save would not have put there is [`not_saved`].
     fn part_files(&self) -> Result<Vec<PathBuf>>;
+
+    /// Opens some of the data files, and leaves out any that have gone since.
+    fn open_inside(&self, files: &[PathBuf]) -> Result<Vec<Arc<Input>>>;
+
+    /// Refuses a target in a folder that belongs to a table format, such as Delta.
+    fn check_markers(&self, is_file: bool) -> Result<()>;
 }
 
+#[derive(Clone, Copy)]
 pub struct Rules {
     pub mode: SaveMode,
     pub is_file: bool,
-    keeps_other_partitions: bool,
+    pub keeps_other_partitions: bool,
 }
 
 impl Rules {
@@ -44,6 +56,7 @@ impl Rules {
         let wants_file = names_file(save) && save.partition_by.is_empty();
         let is_file = kind.map_or(wants_file && save.mode != SaveMode::Append, |kind| kind != Kind::Folder);
         let keeps_other_partitions = partitions == Some(PartitionOverwrite::Dynamic);
+        old.check_markers(is_file)?;
         match (save.mode, kind) {
             (SaveMode::Ignore, Some(_)) => return Ok(None),
             (SaveMode::ErrorIfExists, Some(_)) => {
@@ -63,19 +76,32 @@ impl Rules {
                         .hint(r#"give partitionOverwriteMode="dynamic" for only the partitions in the data, or "static" for all"#));
                 }
                 if keeps_other_partitions {
-                    check_layout(&old, save)?;
+                    check_layout(&old, save.path, save.partition_by)?;
                 }
             }
-            (SaveMode::Append, Some(Kind::Folder)) => check_layout(&old.data_files()?, save)?,
             _ => {}
         }
+        let keeps_other_partitions = keeps_other_partitions && !save.partition_by.is_empty();
         Ok(Some(Self { mode: save.mode, is_file, keeps_other_partitions }))
+    }
+
+    /// Whether a folder's old files can stay beside the new ones.
+    pub fn keeps_files(&self) -> bool {
+        !self.is_file
+            && (self.mode == SaveMode::Append || (self.mode == SaveMode::Overwrite && self.keeps_other_partitions))
     }
 
     /// Tells whether an old file of the folder goes when these new ones come.
     pub fn replaces(&self, new: &[PathBuf]) -> impl Fn(&Path) -> bool {
         let folders: BTreeSet<_> = new.iter().map(|file| file.parent()).collect();
-        move |old| self.mode == SaveMode::Overwrite && (!self.keeps_other_partitions || folders.contains(&old.parent()))
+        move |old| match self.mode {
+            SaveMode::Overwrite if self.keeps_other_partitions => {
+                let marks_whole_table = old.iter().count() == 1 && is_marker(&old.to_string_lossy());
+                marks_whole_table || folders.contains(&old.parent())
+            }
+            SaveMode::Overwrite => true,
+            _ => old == SUMMARY,
+        }
     }
 
     /// For a target that is not as it was when the save began, where the mode cannot allow that.
@@ -94,29 +120,11 @@ pub fn is_part(name: &str) -> bool {
 
 pub fn is_marker(name: &str) -> bool {
     const MARKERS: [&str; 6] = ["_SUCCESS", "_metadata", "_common_metadata", "_committed_", "_started_", ".DS_Store"];
-    MARKERS.iter().any(|marker| name.starts_with(marker)) || (is_hidden(name) && name.ends_with(".crc"))
+    MARKERS.iter().any(|marker| name.starts_with(marker))
+        || (is_hidden(name) && (name.ends_with(".crc") || name.ends_with("_$folder$")))
 }
 
 pub fn not_saved(file: impl Display) -> Error {
     error!("overwriting the folder would delete {file}, which no save has written")
         .hint("move it away, or save to another path")
-}
-
-/// Files that stay must be partitioned as the new ones are, or a load would find columns missing from some.
-fn check_layout(files: &[PathBuf], save: &Save) -> Result<()> {
-    let has_other_layout = |file: &&PathBuf| {
-        let keys =
-            file.parent().into_iter().flatten().filter_map(|folder| partitions::parse(&folder.to_string_lossy()));
-        !keys
-            .map(|(key, _)| base::names::fold(&key))
-            .eq(save.partition_by.iter().map(|name| base::names::fold(&name.text)))
-    };
-    match files.iter().find(has_other_layout) {
-        Some(file) => bail!(
-            "{} is partitioned by other columns than `partitionBy` gives: it holds {}",
-            save.path.display(),
-            file.display()
-        ),
-        None => Ok(()),
-    }
 }
