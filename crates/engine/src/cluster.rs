@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use base::{Result, bail};
-use data::plan::Runner;
+use data::plan::{Materialized, Runner};
 use data::step::Planned;
 use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
@@ -46,6 +46,8 @@ impl Local {
             Some(step) => step.over(physical),
             None => physical,
         };
+        self.materialize(cluster, &plan).await?;
+        let plan = Materialized::resolve(plan)?;
         let cluster = match cluster {
             Some(cluster) if !only_passes_rows_on(&plan)? => cluster,
             _ => return self.execute(finish(self.start(&plan).await?)),

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use base::Result;
 use base::options::Name;
-use data::plan::{self, POSITION, column};
+use data::plan::{self, Materialized, POSITION, column};
 use data::types;
 use datafusion::arrow::compute::SortOptions;
 use datafusion::common::ScalarValue;
@@ -25,8 +25,8 @@ pub struct Ordered {
 }
 
 /// How the names of hidden columns start, and the names of those among them that stand for an `order by`.
-pub const HIDDEN: &str = "#hidden";
-pub const RANK: &str = "#hidden rank";
+pub const HIDDEN: &str = data::private_name!("hidden");
+pub const RANK: &str = data::private_name!("hidden rank");
 
 fn numbered(start: &str) -> String {
     static COUNT: AtomicUsize = AtomicUsize::new(0);
@@ -94,6 +94,7 @@ impl Ordered {
             LogicalPlan::Sort(sort) => Self::of_sort(sort)?,
             LogicalPlan::Union(union) => Self::of_union(plan, &union.inputs)?,
             LogicalPlan::Join(_) | LogicalPlan::Unnest(_) => Self::of_arrival(plan)?.unwrap_or_else(unordered),
+            _ if let Some(kept) = Materialized::at(plan) => Self::of_materialized(plan, kept)?,
             LogicalPlan::Extension(extension) => match extension.node.as_any().downcast_ref() {
                 Some(node) => Self::of_operator(node)?.unwrap_or_else(unordered),
                 None => unordered(),
@@ -101,6 +102,21 @@ impl Ordered {
             _ => unordered(),
         };
         Ok(if ordered.keys.is_empty() { unordered() } else { ordered })
+    }
+
+    /// Returns `table`, of which this is the order, as a plan that is computed once and keeps that order.
+    pub fn materialized(self, table: &LogicalPlan) -> Result<LogicalPlan> {
+        let is_sorted = self.keys.iter().any(|(name, _)| name.starts_with(RANK));
+        let kept = Self { plan: Materialized::over(self.plan, self.keys.clone(), self.is_total), ..self };
+        plan::project(if is_sorted { kept.sorted(None) } else { kept.plan }, plan::columns(table))
+    }
+
+    /// The keys are copied under new names, since a plan may hold the same kept rows twice.
+    fn of_materialized(plan: &LogicalPlan, kept: &Materialized) -> Result<Self> {
+        let keys: Vec<_> = kept.order.iter().map(|(_, options)| (hidden_name(), *options)).collect();
+        let copies = kept.order.iter().zip(&keys).map(|((own, _), (copy, _))| column(own).alias(copy));
+        let plan = plan::project(plan.clone(), plan::columns(plan).chain(copies))?;
+        Ok(Self { plan, keys, is_total: kept.is_total_order })
     }
 
     fn key_columns(&self) -> Vec<Expr> {

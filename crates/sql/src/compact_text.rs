@@ -10,6 +10,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
 use crate::kernel::Kernel;
+use crate::value::Value;
 
 /// Runs after the optimiser, which could move no filter past the added steps.
 pub fn compact_text(plan: LogicalPlan) -> Result<LogicalPlan> {
@@ -29,6 +30,6 @@ fn compacted((table, field): (Option<&TableReference>, &FieldRef)) -> Expr {
     if !(field.is_nullable() && (types::is_text(kind) || kind.is_nested())) {
         return column;
     }
-    Kernel::call("compact", code!(|batch| data::compact(&batch.columns[0])), vec![column], kind.clone(), Tz::UTC, None)
-        .alias_qualified(table.cloned(), field.name())
+    let compact = Kernel::new("compact", code!(|batch| data::compact(&batch.columns[0])), kind.clone(), Tz::UTC, None);
+    compact.call([Value::new(column, kind.clone())]).expr.alias_qualified(table.cloned(), field.name())
 }

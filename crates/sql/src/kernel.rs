@@ -2,21 +2,23 @@
 
 use std::borrow::Cow;
 use std::hash::{Hash, Hasher};
-use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use base::time::Tz;
 use base::{Result, Span};
 use data::external;
 use data::wire::{self, Wire};
-use datafusion::arrow::array::ArrayRef;
+use datafusion::arrow::array::{ArrayRef, new_null_array};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TypeSignature, Volatility,
 };
 
 use crate::code::Code;
+use crate::value::Value;
 
 /// One batch of a function's arguments, already of the types that it asked for.
 pub struct Batch<'a> {
@@ -28,53 +30,101 @@ pub struct Batch<'a> {
 
 pub type Compute = &'static Code;
 
-/// The binder has seen to the arguments' types.
-pub fn any_types(count: usize, volatility: Volatility) -> Signature {
-    if count == 0 { Signature::nullary(volatility) } else { Signature::any(count, volatility) }
-}
-
-/// For a call that was checked before it was sent here.
+/// The signature of a function whose arguments the binder has checked.
 pub fn any_count() -> Signature {
     Signature::one_of(vec![TypeSignature::Nullary, TypeSignature::VariadicAny], Volatility::Immutable)
 }
 
-/// Its name, with its types, says which code runs.
+/// Whether evaluating the expression can raise an error, so that it may be evaluated only where the query asks for it.
+pub fn may_fail(expression: &Expr) -> bool {
+    let can_raise = |part: &Expr| {
+        Ok(match part {
+            Expr::ScalarFunction(call) => !matches!(Kernel::of(call), Some(own) if own.only_passes_on()),
+            other => matches!(other, Expr::HigherOrderFunction(_)),
+        })
+    };
+    expression.exists(can_raise).unwrap_or(true)
+}
+
+/// Whether the expression draws random values.
+pub fn is_random(expression: &Expr) -> bool {
+    let draws = |part: &Expr| {
+        Ok(matches!(part, Expr::ScalarFunction(call) if Kernel::of(call).is_some_and(|own| own.draw.is_some())))
+    };
+    expression.exists(draws).unwrap_or(true)
+}
+
+/// A scalar function of our own. Its name, with its types, says which code runs.
 #[derive(Debug)]
 pub struct Kernel {
     name: Cow<'static, str>,
+    argument_types: Vec<DataType>,
     result_type: DataType,
     zone: Tz,
     compute: Compute,
     span: Option<Span>,
+    /// For a random function, a number that tells this call from every other.
+    draw: Option<u64>,
     signature: Signature,
 }
 
 impl Kernel {
-    pub fn call(
-        name: &'static str,
-        compute: Compute,
-        arguments: Vec<Expr>,
-        result_type: DataType,
-        zone: Tz,
-        span: Option<Span>,
-    ) -> Expr {
-        let signature = any_types(arguments.len(), Volatility::Immutable);
-        let kernel = Self { name: name.into(), result_type, zone, compute, span, signature };
-        Expr::ScalarFunction(ScalarFunction::new_udf(Arc::new(ScalarUDF::new_from_impl(kernel)), arguments))
+    pub fn new(name: &'static str, compute: Compute, result_type: DataType, zone: Tz, span: Option<Span>) -> Self {
+        let (name, signature) = (name.into(), any_count());
+        Self { name, argument_types: Vec::new(), result_type, zone, compute, span, draw: None, signature }
+    }
+
+    /// Marks the function as one that gives other values at each evaluation.
+    pub fn random(self) -> Self {
+        static DRAWS: AtomicU64 = AtomicU64::new(0);
+        self.with_draw(Some(DRAWS.fetch_add(1, Ordering::Relaxed)))
+    }
+
+    fn with_draw(mut self, draw: Option<u64>) -> Self {
+        if draw.is_some() {
+            self.signature.volatility = Volatility::Volatile;
+        }
+        Self { draw, ..self }
+    }
+
+    pub fn call(self, arguments: impl IntoIterator<Item = Value>) -> Value {
+        let (arguments, argument_types) = arguments.into_iter().map(|own| (own.expr, own.data_type)).unzip();
+        let result_type = self.result_type.clone();
+        Value::new(ScalarUDF::new_from_impl(Self { argument_types, ..self }).call(arguments), result_type)
+    }
+
+    fn of(call: &ScalarFunction) -> Option<&Self> {
+        call.func.inner().downcast_ref()
+    }
+
+    /// Whether the function gives its argument back, perhaps in another form.
+    fn only_passes_on(&self) -> bool {
+        matches!(&*self.name, "opaque" | "comparable")
     }
 
     pub fn encode(&self) -> Result<Vec<u8>> {
-        wire::encode(&(self.compute.place, self.result_type.pack()?, self.zone.pack()?, self.span))
+        let argument_types = self.argument_types.iter().map(Wire::pack).collect::<Result<Vec<_>>>()?;
+        let (result_type, zone) = (self.result_type.pack()?, self.zone.pack()?);
+        wire::encode(&(self.compute.place, argument_types, result_type, zone, self.span, self.draw))
     }
 
     pub fn decode(name: &str, bytes: &[u8]) -> Result<Self> {
-        let (place, result_type, zone, span): (String, _, _, _) = wire::decode(bytes)?;
-        let (result_type, zone, signature) = (Wire::unpack(result_type)?, Wire::unpack(zone)?, any_count());
-        Ok(Self { name: name.to_owned().into(), result_type, zone, compute: Code::at(&place)?, span, signature })
+        let (place, argument_types, result_type, zone, span, draw): (String, Vec<_>, _, _, _, _) = wire::decode(bytes)?;
+        let argument_types = argument_types.into_iter().map(Wire::unpack).collect::<Result<_>>()?;
+        let kernel = Self::new("", Code::at(&place)?, Wire::unpack(result_type)?, Wire::unpack(zone)?, span);
+        Ok(Self { name: name.to_owned().into(), argument_types, ..kernel }.with_draw(draw))
     }
 
-    fn identity(&self) -> (&str, &DataType, Tz) {
-        (&self.name, &self.result_type, self.zone)
+    fn identity(&self) -> (&str, &DataType, Tz, Option<u64>) {
+        (&self.name, &self.result_type, self.zone, self.draw)
+    }
+
+    /// Makes a column of an argument. The optimiser tries functions on a null without a type, which gets its type here.
+    fn column(&self, at: usize, argument: &ColumnarValue, rows: usize) -> datafusion::error::Result<ArrayRef> {
+        match self.argument_types.get(at) {
+            Some(expected) if argument.data_type().is_null() => Ok(new_null_array(expected, rows)),
+            _ => argument.to_array(rows),
+        }
     }
 }
 
@@ -111,10 +161,12 @@ impl ScalarUDFImpl for Kernel {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> datafusion::error::Result<ColumnarValue> {
-        let is_constant =
-            call.number_rows > 0 && call.args.iter().all(|argument| matches!(argument, ColumnarValue::Scalar(_)));
+        let is_constant = self.draw.is_none()
+            && call.number_rows > 0
+            && call.args.iter().all(|argument| matches!(argument, ColumnarValue::Scalar(_)));
         let rows = if is_constant { 1 } else { call.number_rows };
-        let columns = call.args.iter().map(|argument| argument.to_array(rows)).collect::<Result<Vec<_>, _>>()?;
+        let columns = call.args.iter().enumerate().map(|(at, argument)| self.column(at, argument, rows));
+        let columns = columns.collect::<Result<Vec<_>, _>>()?;
         let batch = Batch { columns: &columns, rows, result_type: &self.result_type, zone: self.zone };
         let result = (self.compute.compute)(&batch).map_err(|error| external(error.at(self.span)))?;
         Ok(if is_constant {

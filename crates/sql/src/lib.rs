@@ -4,6 +4,7 @@
 //! ([`bind`]). That step resolves names in any letter case, applies Spark's rules for types ([`value`]), and picks
 //! each function from a list of those known to give Spark's answer ([`functions`]). DataFusion's own SQL planner
 //! is not used: it accepts much of Spark's SQL and answers differently. Whatever is not handled here is refused.
+//! [`optimize`] chooses the rewrites that the plan then goes through.
 
 #[macro_use]
 mod code;
@@ -12,19 +13,20 @@ mod bind;
 mod compact_text;
 mod functions;
 mod kernel;
+mod once;
 mod operators;
+mod optimize;
 mod parse;
 mod portable;
 mod references;
 mod sealed;
-mod short_circuit;
 mod value;
 
-pub use bind::{Catalog, SqlFunction, UserFunction, plan_condition, plan_query, plan_select_list};
+pub use bind::{Catalog, SqlFunction, UserFunction, plan_condition, plan_query, plan_select_list, repeatable};
 pub use code::fingerprint;
 pub use compact_text::compact_text;
 pub use functions::{FunctionInfo, TIME_WINDOW, TIME_WINDOWS, function_list};
+pub use optimize::{finish_plan, optimizer_rules};
 pub use parse::{check_expression, check_query, check_select_list};
 pub use portable::{Foreign, Functions, for_cluster};
 pub use references::tables_named;
-pub use short_circuit::short_circuit;

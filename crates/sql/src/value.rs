@@ -2,17 +2,16 @@
 
 use base::time::{Clock, Tz};
 use base::{Result, Span, bail, error, names};
-use data::types::{self, TEXT, TIMESTAMP, is_text};
+use data::types::{self, TEXT, is_text};
 use data::{Caster, Strictness};
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
+use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::common::{DFSchema, ScalarValue};
-use datafusion::execution::context::ExecutionProps;
 use datafusion::logical_expr::{Expr, cast, lit};
-use datafusion::physical_expr::create_physical_expr;
 
 use crate::kernel::{Compute, Kernel};
 use crate::operators::{has_unspelt_interval, is_interval};
+use crate::sealed::{evaluate, numbered_batch};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Value {
@@ -25,6 +24,17 @@ pub struct Value {
 pub struct Site {
     pub clock: Clock,
     pub span: Option<Span>,
+}
+
+/// Computes an expression that needs no row. Returns None if it reads a column, is volatile, or fails.
+pub fn constant(expression: &Expr) -> Option<ScalarValue> {
+    if let Some(literal) = expression.as_literal() {
+        return Some(literal.clone());
+    }
+    if expression.any_column_refs() || expression.is_volatile() {
+        return None;
+    }
+    ScalarValue::try_from_array(&evaluate(expression, &numbered_batch(Vec::new(), 1).ok()?).ok()?, 0).ok()
 }
 
 impl Value {
@@ -42,14 +52,10 @@ impl Value {
 
     /// As a literal, if it can be computed without a row.
     pub fn folded(self) -> Self {
-        let compute = || {
-            let (schema, context) = (DFSchema::empty(), Default::default());
-            let physical = create_physical_expr(&self.expr, &schema, &ExecutionProps::new(), &context).ok()?;
-            let result = physical.evaluate(&types::batch(schema.inner(), Vec::new(), 1).ok()?).ok()?;
-            ScalarValue::try_from_array(&result.to_array(1).ok()?, 0).ok()
-        };
-        let is_open = self.literal().is_none() && !self.expr.is_volatile();
-        is_open.then(compute).flatten().map_or_else(|| self.clone(), Self::from)
+        match constant(&self.expr) {
+            Some(value) => value.into(),
+            None => self,
+        }
     }
 
     pub fn count_parts(&self, is_counted: impl Fn(&Expr) -> bool) -> usize {
@@ -105,8 +111,12 @@ impl Site {
         result_type: DataType,
         compute: Compute,
     ) -> Value {
-        let arguments = arguments.into_iter().map(|argument| argument.expr).collect();
-        Value::new(Kernel::call(name, compute, arguments, result_type.clone(), self.zone(), self.span), result_type)
+        Kernel::new(name, compute, result_type, self.zone(), self.span).call(arguments)
+    }
+
+    /// Calls a function that gives other values at each evaluation. No two such calls are equal.
+    pub fn random(&self, name: &'static str, arguments: Vec<Value>, result_type: DataType, compute: Compute) -> Value {
+        Kernel::new(name, compute, result_type, self.zone(), self.span).random().call(arguments)
     }
 
     pub fn cast(&self, value: Value, to: &DataType) -> Result<Value> {
@@ -136,6 +146,9 @@ impl Site {
             Strictness::Try => kernel!(self, "try_cast", [value], to.clone(), |batch| {
                 Caster::new(batch.zone, Strictness::Try).cast(&batch.columns[0], batch.result_type)
             }),
+            Strictness::Exact => kernel!(self, "exact_cast", [value], to.clone(), |batch| {
+                Caster::new(batch.zone, Strictness::Exact).cast(&batch.columns[0], batch.result_type)
+            }),
             _ => kernel!(self, "cast", [value], to.clone(), |batch| {
                 Caster::new(batch.zone, Strictness::Ansi).cast(&batch.columns[0], batch.result_type)
             }),
@@ -164,8 +177,27 @@ impl Site {
 
     /// Brings the values to their common type.
     pub fn unify(&self, values: Vec<Value>) -> Result<(Vec<Value>, DataType)> {
-        let common = common_of(values.iter().map(|value| &value.data_type))?;
-        Ok((values.into_iter().map(|value| self.cast(value, &common)).collect::<Result<_>>()?, common))
+        let mut common = common_of(values.iter().map(|value| &value.data_type))?;
+        if let Some(wider) = self.beyond_nanoseconds(&values, &common) {
+            common = wider;
+        }
+        let convert = |value: Value| {
+            let strictness = if has_nanoseconds(&value.data_type) { Strictness::Exact } else { Strictness::Ansi };
+            self.cast_as(value, &common, strictness)
+        };
+        Ok((values.into_iter().map(convert).collect::<Result<_>>()?, common))
+    }
+
+    /// Nanoseconds reach only from 1678 to 2261. If those are the `common` type and a value may lie outside those
+    /// years, this returns the same type in microseconds.
+    pub fn beyond_nanoseconds(&self, values: &[Value], common: &DataType) -> Option<DataType> {
+        let DataType::Timestamp(TimeUnit::Nanosecond, zone) = common else { return None };
+        let fits = |value: &Value| {
+            has_nanoseconds(&value.data_type)
+                || value.data_type.is_null()
+                || self.cast(value.clone(), common).is_ok_and(|converted| constant(&converted.expr).is_some())
+        };
+        if values.iter().all(fits) { None } else { Some(DataType::Timestamp(TimeUnit::Microsecond, zone.clone())) }
     }
 
     /// The same value, which the optimiser can neither rewrite nor take never to be null.
@@ -181,6 +213,10 @@ impl Site {
         let data_type = value.data_type.clone();
         kernel!(self, "comparable", [value], data_type, |batch| operators::normalise(&batch.columns[0]))
     }
+}
+
+pub fn has_nanoseconds(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Timestamp(TimeUnit::Nanosecond, _))
 }
 
 /// Whether the type, or any that is nested in it, is `wanted`.
@@ -273,8 +309,9 @@ pub fn common_type(a: &DataType, b: &DataType) -> Option<DataType> {
             None => Float64,
         },
         (Timestamp(a, a_zone), Timestamp(b, b_zone)) => Timestamp(*a.max(b), a_zone.clone().or(b_zone.clone())),
-        (Timestamp(_, None), Date32) | (Date32, Timestamp(_, None)) => TIMESTAMP,
-        (Timestamp(_, zone), Date32) | (Date32, Timestamp(_, zone)) => Timestamp(TimeUnit::Microsecond, zone.clone()),
+        (Timestamp(unit, zone), Date32) | (Date32, Timestamp(unit, zone)) => {
+            Timestamp(TimeUnit::Microsecond.max(*unit), zone.clone())
+        }
         (Duration(a), Duration(b)) => Duration(*a.max(b)),
         _ if types::is_binary(a) && types::is_binary(b) => Binary,
         (List(a), List(b)) => types::list_of(common_type(a.data_type(), b.data_type())?),

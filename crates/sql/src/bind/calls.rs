@@ -14,6 +14,7 @@ use super::scope::Scope;
 use super::time_window::TimeWindow;
 use super::{Binder, naming, unsupported};
 use crate::functions::{self, Aggregation, Call, Frame, Kind, SortKey};
+use crate::kernel::may_fail;
 use crate::value::{Site, Value};
 
 /// These take `within group (order by …)`.
@@ -59,6 +60,16 @@ fn name_zipped(zipped: Value, call: &ast::Function, site: Site) -> Result<Value>
         types::field(name.unwrap_or(field.name()), field.data_type().clone())
     });
     site.cast(zipped, &types::list_of(DataType::Struct(named.collect())))
+}
+
+/// DataFusion evaluates an aggregate's arguments for all rows, and applies its `filter` afterwards.
+fn only_where(filter: Option<&Expr>, argument: Value, site: Site) -> Result<Value> {
+    match filter {
+        Some(filter) if may_fail(&argument.expr) && argument.expr.any_column_refs() => {
+            site.choose(vec![(filter.clone(), argument)], Value::null())
+        }
+        _ => Ok(argument),
+    }
 }
 
 impl Binder<'_> {
@@ -129,8 +140,8 @@ impl Binder<'_> {
                     "window_time" if scope.time_window.as_ref().is_some_and(|own| own.is_among(&values)) => {
                         Err(error!("`window_time` takes the window of an earlier select").hint("use window.end"))
                     }
-                    "arrays_zip" => name_zipped(site.call(&name, values)?, call, site),
-                    _ => site.computing_once(values, &mut |values| site.call(&name, values)),
+                    "arrays_zip" => name_zipped(site.call_once(&name, values)?, call, site),
+                    _ => site.call_once(&name, values),
                 }
             }
             Kind::Aggregate(bind) | Kind::Window(bind) => {
@@ -167,7 +178,7 @@ impl Binder<'_> {
                 let is_star = name == "count"
                     && matches!(given, [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)])
                     && !is_distinct;
-                let values = if is_star { vec![1i64.into()] } else { self.arguments(given, reading)? };
+                let mut values = if is_star { vec![1i64.into()] } else { self.arguments(given, reading)? };
                 functions::check_types(&name, &values)?;
                 let filter = call.filter.as_ref().map(|filter| self.condition(filter, reading)).transpose()?;
                 let is_parameter = |part: &Expr| Ok(scope_parameters.iter().any(|known| known == part));
@@ -179,8 +190,18 @@ impl Binder<'_> {
                     let nulls_first = key.options.nulls_first.unwrap_or(ascends);
                     Ok(SortKey { value: self.expression(&key.expr, reading)?, ascends, nulls_first })
                 });
-                let within_group = order.collect::<Result<_>>()?;
+                let mut within_group: Vec<_> = order.collect::<Result<_>>()?;
                 let filter = filter.into_iter().chain(scope.only_where.clone()).reduce(Expr::and);
+                let mut shared = filter.iter().cloned().map(Value::boolean).collect::<Vec<_>>();
+                for value in values.iter_mut().chain(within_group.iter_mut().map(|key| &mut key.value)) {
+                    *value = only_where(filter.as_ref(), value.clone(), site)?;
+                    shared.push(value.clone());
+                }
+                let owner = match &mut scope.aggregates {
+                    Some(aggregates) if frame.is_none() => &mut aggregates.shared,
+                    _ => &mut scope.shared,
+                };
+                shared.iter().for_each(|value| owner.offer(value));
                 let pending = if frame.is_some() { &mut scope.windows } else { &mut scope.aggregates };
                 let pending = pending.as_mut().ok_or_else(|| {
                     error!("`{name}` cannot be used here")

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use base::{Result, bail, error};
+use base::{Result, bail};
 use data::plan::{self, column};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
@@ -17,6 +17,7 @@ use datafusion::logical_expr::{
 use operators::Ordered;
 
 use super::scope::{Column, Relation};
+use super::volatile::for_two_readings;
 use super::{fresh, unsupported};
 use crate::value::{Site, Value};
 
@@ -64,17 +65,9 @@ impl Keyed {
 }
 
 impl Domain {
-    pub fn new(input: &LogicalPlan, subquery: &LogicalPlan, site: Site) -> Result<Self> {
-        // The input is computed twice, and must give the same rows both times.
-        let may_vary = |node: &LogicalPlan| {
-            Ok(matches!(node, LogicalPlan::Limit(_)) || node.expressions().iter().any(Expr::is_volatile))
-        };
-        if input.exists(may_vary)? {
-            return Err(error!(
-                "this correlated subquery cannot read a table that has a `limit`, random values or calls of Python"
-            )
-            .hint("`!cache` that table first"));
-        }
+    /// `input` is read a second time for the domain, and so may be replaced by a plan that keeps its rows.
+    pub fn new(input: &mut LogicalPlan, subquery: &LogicalPlan, site: Site) -> Result<Self> {
+        *input = for_two_readings(input.clone())?;
         let outer = outer_columns(subquery);
         let columns = outer.iter().map(|value| Column::new(String::new(), value.clone())).collect();
         Ok(Self { outer, rows: site.distinct(Relation { plan: input.clone(), columns })?, site })

@@ -2,8 +2,11 @@
 
 use base::number::Number;
 use base::{At, Result, error};
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::expr::InSubquery;
-use datafusion::logical_expr::{Expr, Operator, binary_expr};
+use datafusion::logical_expr::{BinaryExpr, Expr, Operator, binary_expr};
 use datafusion::sql::sqlparser::ast::{self, AccessExpr, BinaryOperator, Subscript, UnaryOperator};
 
 use super::scope::Scope;
@@ -11,12 +14,32 @@ use super::{Binder, MOST_PARTS, naming, unsupported};
 use crate::operators::Arithmetic;
 use crate::value::{Site, Value};
 
-/// `not (x in (select …))` is `not in`, which treats nulls in a way of its own.
-fn not(condition: Expr) -> Value {
-    Value::boolean(match condition {
+fn has_in_subquery(condition: &Expr) -> bool {
+    condition.exists(|part| Ok(matches!(part, Expr::InSubquery(_)))).unwrap_or(false)
+}
+
+/// Negates a condition. As in Spark, a `not` is carried inward to each `in (select …)`, since `not in` treats nulls in
+/// a way of its own.
+fn not(condition: Expr) -> Expr {
+    match condition {
         Expr::InSubquery(test) => Expr::InSubquery(InSubquery { negated: !test.negated, ..test }),
+        other if !has_in_subquery(&other) => Expr::Not(Box::new(other)),
+        Expr::Not(inner) => *inner,
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::And, right }) => not(*left).or(not(*right)),
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::Or, right }) => not(*left).and(not(*right)),
         other => Expr::Not(Box::new(other)),
-    })
+    }
+}
+
+/// Spark reads `c = false` as `not c`, which matters if `c` has an `in (select …)`.
+fn against_truth_value(condition: &Value, comparison: Operator, other: &Value) -> Option<Value> {
+    let Some(ScalarValue::Boolean(Some(truth))) = other.literal() else { return None };
+    let is_test = matches!(comparison, Operator::Eq | Operator::NotEq) && condition.data_type == DataType::Boolean;
+    if !is_test || !has_in_subquery(&condition.expr) {
+        return None;
+    }
+    let is_negated = *truth != (comparison == Operator::Eq);
+    Some(if is_negated { Value::boolean(not(condition.expr.clone())) } else { condition.clone() })
 }
 
 impl Binder<'_> {
@@ -56,7 +79,7 @@ impl Binder<'_> {
 
     fn bind(&mut self, expression: &ast::Expr, site: Site, scope: &mut Scope) -> Result<Value> {
         use ast::Expr as E;
-        let negate_if = |negated: &bool, value: Value| if *negated { not(value.expr) } else { value };
+        let negate_if = |negated: &bool, value: Value| if *negated { Value::boolean(not(value.expr)) } else { value };
         Ok(match expression {
             E::Identifier(name) => {
                 self.resolve(&[name], scope)
@@ -89,16 +112,16 @@ impl Binder<'_> {
             E::IsNotDistinctFrom(a, b) => self.binary(a, &BinaryOperator::Spaceship, b, site, scope)?,
             E::Between { expr, negated, low, high } => {
                 let values = self.expressions([&**expr, low, high], scope)?;
-                let is_between = site.computing_once(values, &mut |values| {
+                let is_between = site.computing_once(values, |values| {
                     let above = self.compare(values[0].clone(), Operator::GtEq, values[1].clone(), site)?;
                     let below = self.compare(values[0].clone(), Operator::LtEq, values[2].clone(), site)?;
                     Ok(Value::boolean(above.expr.and(below.expr)))
                 })?;
                 negate_if(negated, is_between)
             }
-            // DataFusion joins two lists as if null were false, which holds only for a whole filter.
             E::InList { expr, list, negated } => {
-                site.opaque(Value::boolean(self.in_list(expr, list, *negated, scope)?))
+                let mut all = site.comparands(self.expressions([&**expr].into_iter().chain(list), scope)?)?;
+                Value::boolean(all.remove(0).in_list(all, *negated))
             }
             E::Like { negated, any: false, expr, pattern, escape_char }
             | E::ILike { negated, any: false, expr, pattern, escape_char } => {
@@ -106,18 +129,18 @@ impl Binder<'_> {
                 let arguments = self.expressions([&**expr, pattern], scope)?.into_iter().chain(escape).collect();
                 negate_if(
                     negated,
-                    site.call(if matches!(expression, E::Like { .. }) { "like" } else { "ilike" }, arguments)?,
+                    site.call_once(if matches!(expression, E::Like { .. }) { "like" } else { "ilike" }, arguments)?,
                 )
             }
             E::RLike { negated, expr, pattern, .. } => {
-                negate_if(negated, site.call("rlike", self.expressions([&**expr, pattern], scope)?)?)
+                negate_if(negated, site.call_once("rlike", self.expressions([&**expr, pattern], scope)?)?)
             }
             E::Case { operand, conditions, else_result, .. } => {
                 let operand = self.expressions(operand.as_deref(), scope)?;
                 let parts = conditions.iter().flat_map(|branch| [&branch.condition, &branch.result]);
                 let parts = self.expressions(parts, scope)?;
                 let otherwise = self.expressions(else_result.as_deref(), scope)?.pop().unwrap_or_else(Value::null);
-                site.computing_once(operand, &mut |operand| {
+                site.computing_once(operand, |operand| {
                     let branch = |pair: &[Value]| {
                         let holds = match operand.first() {
                             Some(operand) => self.compare(operand.clone(), Operator::Eq, pair[0].clone(), site)?.expr,
@@ -128,21 +151,21 @@ impl Binder<'_> {
                     site.choose(parts.chunks(2).map(branch).collect::<Result<_>>()?, otherwise.clone())
                 })?
             }
-            E::Substring { expr, substring_from, substring_for, .. } => site.call(
+            E::Substring { expr, substring_from, substring_for, .. } => site.call_once(
                 "substring",
                 self.expressions(
                     [Some(expr), substring_from.as_ref(), substring_for.as_ref()].into_iter().flatten().map(|e| &**e),
                     scope,
                 )?,
             )?,
-            E::Overlay { expr, overlay_what, overlay_from, overlay_for } => site.call(
+            E::Overlay { expr, overlay_what, overlay_from, overlay_for } => site.call_once(
                 "overlay",
                 self.expressions(
                     [expr, overlay_what, overlay_from].into_iter().chain(overlay_for).map(|e| &**e),
                     scope,
                 )?,
             )?,
-            E::Position { expr, r#in } => site.call("locate", self.expressions([&**expr, r#in], scope)?)?,
+            E::Position { expr, r#in } => site.call_once("locate", self.expressions([&**expr, r#in], scope)?)?,
             E::Struct { values, .. } | E::Tuple(values) => self.structure(values, site, scope)?,
             E::Function(call) => self.call(call, site, scope)?,
             E::Subquery(query) => self.scalar_subquery(query, site, scope)?,
@@ -150,17 +173,6 @@ impl Binder<'_> {
             E::InSubquery { expr, subquery, negated } => negate_if(negated, self.is_in(expr, subquery, scope)?),
             other => return unsupported(format_args!("`{other}`")),
         })
-    }
-
-    pub(super) fn in_list(
-        &mut self,
-        needle: &ast::Expr,
-        list: &[ast::Expr],
-        negated: bool,
-        scope: &mut Scope,
-    ) -> Result<Expr> {
-        let mut all = self.site(needle).comparands(self.expressions([needle].into_iter().chain(list), scope)?)?;
-        Ok(all.remove(0).in_list(all, negated))
     }
 
     fn parameter(&self, name: &str, scope: &Scope) -> Result<Value> {
@@ -179,7 +191,9 @@ impl Binder<'_> {
             }
             (UnaryOperator::Minus, _) => site.negate(self.expression(operand, scope)?),
             (UnaryOperator::Plus, _) => site.number(self.expression(operand, scope)?),
-            (UnaryOperator::Not | UnaryOperator::BangNot, _) => Ok(not(self.condition(operand, scope)?)),
+            (UnaryOperator::Not | UnaryOperator::BangNot, _) => {
+                Ok(Value::boolean(not(self.condition(operand, scope)?)))
+            }
             (UnaryOperator::BitwiseNot, _) => {
                 site.bitwise(self.expression(operand, scope)?, Operator::BitwiseXor, (-1i8).into())
             }
@@ -197,11 +211,22 @@ impl Binder<'_> {
     ) -> Result<Value> {
         use BinaryOperator as B;
         let (left, right) = (self.expression(left, scope)?, self.expression(right, scope)?);
+        if let B::And | B::Or = operator {
+            let operator = if *operator == B::And { Operator::And } else { Operator::Or };
+            return Ok(Value::boolean(binary_expr(site.condition(left)?, operator, site.condition(right)?)));
+        }
+        // Only operators on text, dates and intervals are built by repeating an operand.
+        if *operator != B::StringConcat && !left.data_type.is_temporal() && !right.data_type.is_temporal() {
+            return self.operation(left, operator, right, site);
+        }
+        site.computing_once(vec![left, right], |mut both| {
+            self.operation(both.remove(0), operator, both.remove(0), site)
+        })
+    }
+
+    fn operation(&self, left: Value, operator: &BinaryOperator, right: Value, site: Site) -> Result<Value> {
+        use BinaryOperator as B;
         let comparison = match operator {
-            B::And | B::Or => {
-                let operator = if *operator == B::And { Operator::And } else { Operator::Or };
-                return Ok(Value::boolean(binary_expr(site.condition(left)?, operator, site.condition(right)?)));
-            }
             B::Plus => return site.arithmetic(left, Arithmetic::Add, right),
             B::Minus => return site.arithmetic(left, Arithmetic::Subtract, right),
             B::Multiply => return site.arithmetic(left, Arithmetic::Multiply, right),
@@ -210,7 +235,7 @@ impl Binder<'_> {
             B::MyIntegerDivide => return site.arithmetic(left, Arithmetic::Quotient, right),
             B::BitwiseAnd => return site.bitwise(left, Operator::BitwiseAnd, right),
             B::BitwiseOr => return site.bitwise(left, Operator::BitwiseOr, right),
-            B::BitwiseXor => return site.bitwise(site.opaque(left), Operator::BitwiseXor, right),
+            B::BitwiseXor => return site.bitwise(left, Operator::BitwiseXor, right),
             B::PGBitwiseShiftLeft => return site.call("shiftleft", vec![left, right]),
             B::PGBitwiseShiftRight => return site.call("shiftright", vec![left, right]),
             B::StringConcat => return site.call("concat", vec![left, right]),
@@ -227,6 +252,11 @@ impl Binder<'_> {
     }
 
     fn compare(&self, mut left: Value, comparison: Operator, mut right: Value, site: Site) -> Result<Value> {
+        if let Some(test) =
+            against_truth_value(&left, comparison, &right).or_else(|| against_truth_value(&right, comparison, &left))
+        {
+            return Ok(test);
+        }
         // Variables are text, yet a condition on two that spell numbers means the numbers.
         let spells_number = |value: &Value| {
             value.data_type.is_numeric()
@@ -257,7 +287,8 @@ impl Binder<'_> {
             value = match (step, field(step)) {
                 (_, Some(name)) => site.field(value, &name.value)?.1,
                 (AccessExpr::Subscript(Subscript::Index { index }), _) => {
-                    site.subscript(value, self.expression(index, scope)?)?
+                    let both = vec![value, self.expression(index, scope)?];
+                    site.computing_once(both, |mut both| site.subscript(both.remove(0), both.remove(0)))?
                 }
                 _ => return unsupported(format_args!("`{step}`")),
             };

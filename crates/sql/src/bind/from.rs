@@ -14,6 +14,7 @@ use operators::explode::Explode;
 
 use super::correlation::{Domain, is_correlated};
 use super::scope::{Column, Generator, Relation, Scope, rename};
+use super::volatile::join_conditions;
 use super::{Binder, extend, fresh, unsupported};
 use crate::value::{Site, Value};
 
@@ -128,7 +129,7 @@ impl Binder<'_> {
 
     fn join(
         &mut self,
-        left: Relation,
+        mut left: Relation,
         factor: &TableFactor,
         join_type: JoinType,
         constraint: &JoinConstraint,
@@ -143,7 +144,7 @@ impl Binder<'_> {
             return Ok(relation);
         }
         let site = self.site(factor);
-        let (right, is_lateral) = match factor {
+        let (mut right, is_lateral) = match factor {
             TableFactor::Derived { lateral: true, subquery, alias, sample: None } => {
                 let right = self.correlated(subquery, &left.columns)?.named(None).aliased(alias.as_ref())?;
                 let is_lateral = is_correlated(&right.plan);
@@ -152,15 +153,16 @@ impl Binder<'_> {
             _ => (self.factor(factor)?, false),
         };
         let mut columns: Vec<Column> = left.columns.iter().chain(&right.columns).cloned().collect();
-        let is_in_right = |name: &&String| right.visible().any(|column| names::same(&column.name, name));
         let (mut conditions, shared): (Vec<Expr>, Vec<Ident>) = match constraint {
             JoinConstraint::On(condition) => {
-                (vec![self.condition(condition, &mut Scope { is_join: true, ..Scope::new(&columns) })?], Vec::new())
+                let condition = self.condition(condition, &mut Scope { is_join: true, ..Scope::new(&columns) })?;
+                (join_conditions(condition, [&mut left.plan, &mut right.plan]).at(site.span)?, Vec::new())
             }
             JoinConstraint::Using(names) => {
                 (Vec::new(), names.iter().map(|name| single_name(name).cloned()).collect::<Result<_>>()?)
             }
             JoinConstraint::Natural => {
+                let is_in_right = |name: &&String| right.visible().any(|column| names::same(&column.name, name));
                 (Vec::new(), left.visible().map(|column| &column.name).filter(is_in_right).map(Ident::new).collect())
             }
             JoinConstraint::None => (Vec::new(), Vec::new()),
@@ -192,7 +194,7 @@ impl Binder<'_> {
                 LogicalPlanBuilder::from(left.plan).join_on(right.plan, join_type, conditions)?.build()?
             }
             JoinType::Inner | JoinType::Left => {
-                let domain = Domain::new(&left.plan, &right.plan, site).at(site.span)?;
+                let domain = Domain::new(&mut left.plan, &right.plan, site).at(site.span)?;
                 domain.join(left.plan, domain.rows_of(&right.plan).at(site.span)?, join_type, conditions)?
             }
             _ => return Err(error!("a lateral join is an inner or a left join").at(site.span)),

@@ -44,7 +44,7 @@ fn product(left: Sets, right: Sets) -> Result<Sets> {
 
 /// `first` and `collect_list` see rows in input order, which threads would otherwise mix.
 pub fn with_input_order(input: LogicalPlan, calls: &mut Pending) -> Result<LogicalPlan> {
-    let orders = calls.0.iter_mut().filter_map(|(call, _)| match call {
+    let orders = calls.expressions().filter_map(|call| match call {
         Expr::AggregateFunction(call) => Some(&mut call.params.order_by),
         Expr::WindowFunction(call) => Some(&mut call.params.order_by),
         _ => None,
@@ -93,14 +93,15 @@ impl Grouping {
             }
             _ => keys.into_iter().map(|key| key.expr).collect(),
         };
-        for (call, _) in &mut aggregates.0 {
+        for (call, _) in &mut aggregates.calls {
             if let Expr::AggregateFunction(function) = call
                 && function.func.name() == "grouping"
             {
                 function.params.args = self.grouping_arguments(&function.params.args, &readers)?;
             }
         }
-        if group.is_empty() && aggregates.0.is_empty() {
+        let input = std::mem::take(&mut aggregates.shared).compute(input, aggregates.expressions())?;
+        if group.is_empty() && aggregates.calls.is_empty() {
             aggregates.add(site.count_rows());
         }
         // In Spark, not even a rollup's total has a row when there is no input.

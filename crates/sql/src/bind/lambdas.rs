@@ -99,8 +99,19 @@ impl Binder<'_> {
             lambdas.iter().map(as_lambda).collect::<Option<Vec<_>>>().unwrap_or_default(),
         );
         check_types(name, &values)?;
+        site.computing_once(values, |values| self.apply_lambdas(name, values, &lambdas, site, scope))
+    }
+
+    fn apply_lambdas(
+        &mut self,
+        name: &str,
+        values: Vec<Value>,
+        lambdas: &[&ast::LambdaFunction],
+        site: Site,
+        scope: &mut Scope,
+    ) -> Result<Value> {
         let of = |function: &str, value: &Value| site.call(function, vec![value.clone()]);
-        match (name, &values[..], &lambdas[..]) {
+        match (name, &values[..], lambdas) {
             ("transform" | "filter" | "exists" | "forall", [list], [lambda]) => {
                 let has_position = lambda.params.len() == 2 && matches!(name, "transform" | "filter");
                 let positions = has_position.then(|| of("#positions", list)).transpose()?;
@@ -127,22 +138,20 @@ impl Binder<'_> {
                     site.subscript(site.cast(map.clone(), &types::map_of(key.data_type.clone(), own))?, key.clone())
                 };
                 let body = self.body(lambda, vec![key.clone(), value_in(left)?, value_in(right)?], scope)?;
-                site.call("map_from_arrays", vec![keys.clone(), apply(vec![keys], vec![field], body)])
+                site.call_once("map_from_arrays", vec![keys.clone(), apply(vec![keys], vec![field], body)])
             }
             ("zip_with", [_, _], [lambda]) => self.mapped(lambda, values.clone(), site, scope),
             ("transform_keys" | "transform_values" | "map_filter", [map], [lambda]) => {
                 let mut parts = vec![of("map_keys", map)?, of("map_values", map)?];
                 let results = self.mapped(lambda, parts.clone(), site, scope)?;
-                match name {
-                    "map_filter" => {
-                        parts = parts
-                            .into_iter()
-                            .map(|part| site.call("#keep", vec![part, results.clone()]))
-                            .collect::<Result<_>>()?
-                    }
-                    _ => parts[usize::from(name == "transform_values")] = results,
+                if name != "map_filter" {
+                    parts[usize::from(name == "transform_values")] = results;
+                    return site.call_once("map_from_arrays", parts);
                 }
-                site.call("map_from_arrays", parts)
+                site.computing_once(vec![results], |marks| {
+                    let kept = parts.into_iter().map(|part| site.call("#keep", vec![part, marks[0].clone()]));
+                    site.call("map_from_arrays", kept.collect::<Result<_>>()?)
+                })
             }
             ("aggregate" | "reduce", [list, start], [step, finish @ ..]) if finish.len() <= 1 => {
                 let ((so_far_field, so_far), (element_field, element)) =
@@ -159,10 +168,8 @@ impl Binder<'_> {
                 let folded =
                     apply(values.clone(), vec![so_far_field, element_field], site.cast(body, &start.data_type)?);
                 let Some(finish) = finish.first() else { return Ok(folded) };
-                site.choose(
-                    vec![(list.expr.clone().is_not_null(), self.body(finish, vec![folded], scope)?)],
-                    Value::null(),
-                )
+                let finished = site.computing_once(vec![folded], |folded| self.body(finish, folded, scope))?;
+                site.choose(vec![(list.expr.clone().is_not_null(), finished)], Value::null())
             }
             _ => bail!("`{name}` takes its values and then a lambda, as in transform(xs, x -> x + 1)"),
         }

@@ -18,6 +18,7 @@ mod scope;
 mod select;
 mod subquery;
 mod time_window;
+mod volatile;
 mod window;
 
 use base::time::Clock;
@@ -32,6 +33,7 @@ pub(crate) use lambdas::WITH_LAMBDAS;
 use operators::explode::Element;
 use python::PythonFunction;
 use scope::{Column, Relation, Scope};
+pub use volatile::repeatable;
 
 use crate::parse;
 use crate::value::{Site, Value};
@@ -256,7 +258,7 @@ impl<'a> Binder<'a> {
         let mut binder =
             Binder { functions, depth, lambdas, subqueries, copies, ..Binder::new(&function.body, self.catalog) };
         binder.count_copies(1)?;
-        let value = site.computing_once(arguments, &mut |arguments| {
+        let value = site.computing_once(arguments, |arguments| {
             let named = function.parameters.iter().cloned().zip(arguments);
             let columns: Vec<_> = named.map(|(name, value)| Column::new(name, value)).collect();
             binder.expression(&body, &mut Scope::new(&columns))

@@ -71,7 +71,7 @@ impl Binder<'_> {
         }
         let aggregates = scope.aggregates.unwrap_or_default();
         let is_used = |column: &&Column| {
-            aggregates.0.iter().any(|(call, _)| call.exists(|part| Ok(*part == column.value.expr)).unwrap_or(true))
+            aggregates.calls.iter().any(|(call, _)| call.exists(|part| Ok(*part == column.value.expr)).unwrap_or(true))
         };
         let mut columns: Vec<Column> = input.visible().filter(|column| !is_used(column)).cloned().collect();
         let grouping = Grouping::by(columns.iter().map(|column| column.value.clone()).collect());

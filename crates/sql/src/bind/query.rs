@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use base::{At, Result, bail, error};
+use base::{At, Error, Result, bail, error};
 use data::plan::{self, POSITION};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::functions_window::expr_fn::row_number;
@@ -13,10 +13,12 @@ use datafusion::sql::sqlparser::ast::{
     self, LimitClause, OrderBy, OrderByKind, OrderByOptions, SetExpr, SetOperator, SetQuantifier,
 };
 
+use super::recursion::count_mentions;
 use super::scope::{Column, Relation, Scope};
 use super::subquery::has_subquery;
+use super::volatile::repeatable;
 use super::{Binder, CommonTable, fresh, unsupported};
-use crate::value::{Site, Value, common_of};
+use crate::value::{Site, Value};
 
 pub fn sort(input: LogicalPlan, keys: Vec<SortExpr>) -> LogicalPlan {
     if keys.is_empty() { input } else { LogicalPlan::Sort(Sort { expr: keys, input: Arc::new(input), fetch: None }) }
@@ -36,25 +38,21 @@ impl Site {
     }
 
     /// The relations with each column cast to the type that it has in all of them.
-    fn aligned(&self, relations: Vec<Relation>) -> Result<Vec<Relation>> {
+    fn aligned(&self, mut relations: Vec<Relation>) -> Result<Vec<Relation>> {
         let width = relations[0].columns.len();
         if let Some(other) = relations.iter().find(|relation| relation.columns.len() != width) {
             bail!("one side has {width} columns and the other {}", other.columns.len());
         }
-        let common = (0..width).map(|at| {
-            let common = common_of(relations.iter().map(|relation| &relation.columns[at].value.data_type));
-            common.map_err(|error| error.within(format_args!("column `{}`", relations[0].columns[at].name)))
-        });
-        let common = common.collect::<Result<Vec<_>>>()?;
-        let cast = |relation: Relation| {
-            let columns = relation
-                .columns
-                .into_iter()
-                .zip(&common)
-                .map(|(column, to)| Ok(Column::new(column.name, self.cast(column.value, to)?)));
-            Relation::select(relation.plan, columns.collect::<Result<_>>()?)
-        };
-        relations.into_iter().map(cast).collect()
+        for at in 0..width {
+            let values = relations.iter().map(|relation| relation.columns[at].value.clone()).collect();
+            let within = |error: Error| error.within(format_args!("column `{}`", relations[0].columns[at].name));
+            let (values, _) = self.unify(values).map_err(within)?;
+            for (relation, value) in relations.iter_mut().zip(values) {
+                let column = &mut relation.columns[at];
+                *column = Column::new(column.name.clone(), value);
+            }
+        }
+        relations.into_iter().map(|relation| Relation::select(relation.plan, relation.columns)).collect()
     }
 
     pub(super) fn union(&self, relations: Vec<Relation>) -> Result<Relation> {
@@ -112,7 +110,10 @@ impl Binder<'_> {
             let copies_before = self.copies;
             let recursive = if is_recursive { self.recursive(common).at(span)? } else { None };
             let relation = recursive.map_or_else(|| self.query(&common.query), Ok)?;
-            let relation = relation.aliased(Some(&common.alias)).at(span)?;
+            let mut relation = relation.aliased(Some(&common.alias)).at(span)?;
+            if count_mentions(query, &common.alias.name.value) > 1 {
+                relation.plan = repeatable(relation.plan)?;
+            }
             let copies = std::mem::replace(&mut self.copies, copies_before) - copies_before;
             self.common_tables.push(CommonTable { name: common.alias.name.value.clone(), relation, copies });
         }
@@ -121,7 +122,9 @@ impl Binder<'_> {
             body => {
                 let relation = self.set_expression(body)?;
                 let mut scope = Scope { aliases: relation.columns.clone(), ..Scope::default() };
-                Relation { plan: sort(relation.plan, self.order_by(query.order_by.as_ref(), &mut scope)?), ..relation }
+                let mut keys = self.order_by(query.order_by.as_ref(), &mut scope)?;
+                let plan = scope.shared.compute(relation.plan, keys.iter_mut().map(|key| &mut key.expr))?;
+                Relation::select(sort(plan, keys), relation.columns)?
             }
         };
         let (limit, offset) = match &query.limit_clause {
@@ -148,7 +151,12 @@ impl Binder<'_> {
             }
             Some(OrderByKind::Expressions(keys)) => keys
                 .iter()
-                .map(|key| Ok(self.site(&key.expr).sort_key(self.item_or_expression(&key.expr, scope)?, &key.options)))
+                .map(|key| {
+                    let value = self.item_or_expression(&key.expr, scope)?;
+                    // A sort evaluates its keys again when it merges its runs.
+                    scope.shared.offer(&value);
+                    Ok(self.site(&key.expr).sort_key(value, &key.options))
+                })
                 .collect(),
         }
     }

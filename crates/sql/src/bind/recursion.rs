@@ -20,6 +20,16 @@ use crate::value::{Value, common_type};
 /// As in Spark. It is what stops a query that would never end.
 const MOST_LEVELS: i32 = 100;
 
+/// Counts the places at which a part of a query names the table.
+pub fn count_mentions(node: &impl ast::Visit, table: &str) -> usize {
+    let mut count = 0;
+    _ = visit_relations(node, |name| {
+        count += usize::from(names::same(&names::unquote(&name.to_string()), table));
+        ControlFlow::<()>::Continue(())
+    });
+    count
+}
+
 fn count_scans(plan: &LogicalPlan, table: &str) -> Result<usize> {
     let mut count = 0;
     plan.apply_with_subqueries(|node| {
@@ -57,14 +67,7 @@ impl Binder<'_> {
             return Ok(None);
         };
         let (site, table) = (self.site(&*common.query), fresh("recursion", DataType::Null).0);
-        let is_own =
-            |table: &ast::ObjectName| names::same(&names::unquote(&table.to_string()), &common.alias.name.value);
-        if visit_relations(
-            right,
-            |table| if is_own(table) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) },
-        )
-        .is_continue()
-        {
+        if count_mentions(right, &common.alias.name.value) == 0 {
             return Ok(None);
         }
         let first = self.set_expression(left)?.aliased(Some(&common.alias))?;

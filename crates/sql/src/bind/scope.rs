@@ -7,6 +7,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::sql::sqlparser::ast::{Ident, NamedWindowDefinition, TableAlias};
 
 use super::time_window::TimeWindow;
+use super::volatile::SharedValues;
 use super::{Binder, fresh};
 use crate::value::{Site, Value};
 
@@ -90,24 +91,32 @@ pub fn rename(columns: &mut [Column], names: Vec<&Ident>) -> Result<()> {
 
 /// Calls that need a plan node of their own, each with the value that will read its result.
 #[derive(Default)]
-pub struct Pending(pub Vec<(Expr, Value)>);
+pub struct Pending {
+    pub calls: Vec<(Expr, Value)>,
+    /// Their volatile arguments, of which a call may hold several copies.
+    pub shared: SharedValues,
+}
 
 impl Pending {
     pub fn add(&mut self, call: Value) -> Value {
-        if let Some((_, reader)) = self.0.iter().find(|(known, _)| *known == call.expr) {
+        if let Some((_, reader)) = self.calls.iter().find(|(known, _)| *known == call.expr) {
             return reader.clone();
         }
         let (_, reader) = fresh("", call.data_type);
-        self.0.push((call.expr, reader.clone()));
+        self.calls.push((call.expr, reader.clone()));
         reader
     }
 
+    pub fn expressions(&mut self) -> impl Iterator<Item = &mut Expr> {
+        self.calls.iter_mut().map(|(call, _)| call)
+    }
+
     pub fn aliased(&self) -> Vec<Expr> {
-        self.0.iter().map(|(call, reader)| call.clone().alias(reader.name())).collect()
+        self.calls.iter().map(|(call, reader)| call.clone().alias(reader.name())).collect()
     }
 
     pub fn is_used_by(&self, expression: &Expr) -> bool {
-        expression.exists(|part| Ok(self.0.iter().any(|(_, reader)| reader.expr == *part))).unwrap_or(false)
+        expression.exists(|part| Ok(self.calls.iter().any(|(_, reader)| reader.expr == *part))).unwrap_or(false)
     }
 }
 
@@ -125,6 +134,8 @@ pub struct Scope<'a> {
     /// The select list so far.
     pub aliases: Vec<Column>,
     pub aliases_first: bool,
+    /// The volatile values among the select's named items, sort keys and windows' arguments.
+    pub shared: SharedValues,
     /// Of the lambdas that the expression is in, innermost last.
     pub parameters: Vec<Column>,
     /// The expression is part of a join's `on`.

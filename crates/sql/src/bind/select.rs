@@ -74,18 +74,26 @@ impl Binder<'_> {
         let sort_by = OrderByKind::Expressions(select.sort_by.iter().cloned().chain(clustered).collect());
         let sort_by = OrderBy { kind: sort_by, interpolate: None };
         let mut keys = self.order_by(order_by.or(Some(&sort_by)), &mut scope)?;
-        let (aggregates, mut windows, mut generators) = (
-            scope.aggregates.unwrap_or_default(),
-            scope.windows.unwrap_or_default(),
-            scope.generators.unwrap_or_default(),
-        );
+        let Scope { aggregates, windows, generators, mut shared, .. } = scope;
+        let aggregates = aggregates.unwrap_or_default();
+        let (mut windows, mut generators) = (windows.unwrap_or_default(), generators.unwrap_or_default());
 
-        if grouping.is_present() || !aggregates.0.is_empty() || having.is_some() {
-            let later = items.iter_mut().map(|item| &mut item.value.expr).chain(&mut having).chain(&mut qualify);
-            let later =
-                later.chain(keys.iter_mut().map(|key| &mut key.expr)).chain(windows.0.iter_mut().map(|(call, _)| call));
-            let later = later.chain(generators.iter_mut().map(|generator| &mut generator.array.expr));
+        let is_grouped = grouping.is_present() || !aggregates.calls.is_empty() || having.is_some();
+        // These are the expressions of each step after the grouping, in the order in which the steps run.
+        let mut steps: [Vec<&mut Expr>; 5] = [
+            having.iter_mut().collect(),
+            windows.expressions().collect(),
+            qualify.iter_mut().collect(),
+            generators.iter_mut().map(|generator| &mut generator.array.expr).collect(),
+            items.iter_mut().map(|item| &mut item.value.expr).chain(keys.iter_mut().map(|key| &mut key.expr)).collect(),
+        ];
+        if is_grouped {
+            let later = steps.iter_mut().flatten().map(|expression| &mut **expression);
+            let later = later.chain(shared.0.iter_mut().map(|value| &mut value.expr));
             plan = grouping.aggregate(plan, aggregates, later, &input.columns, site).at(site.span)?;
+        }
+        let [before_having, before_windows, before_qualify, before_generators, before_items] = shared.place(steps)?;
+        if is_grouped {
             if items.iter().any(|item| item.value.expr.contains_outer()) {
                 return unsupported("a column of the outer query beside an aggregate").at(site.span);
             }
@@ -93,12 +101,15 @@ impl Binder<'_> {
                 .at(site.span)?;
         }
         refuse_correlated(generators.iter().map(|generator| &generator.array.expr), "a generator").at(site.span)?;
-        plan = filter(plan, having)?;
-        plan = with_input_order(plan, &mut windows)?;
+        plan = filter(before_having.over(plan)?, having)?;
+        plan = with_input_order(before_windows.over(plan)?, &mut windows)?;
         for window in windows.aliased() {
             plan = LogicalPlanBuilder::from(plan).window([window])?.build()?;
         }
-        plan = generators.into_iter().try_fold(filter(plan, qualify)?, |plan, generator| generator.over(plan))?;
+        plan = filter(before_qualify.over(plan)?, qualify)?;
+        plan =
+            generators.into_iter().try_fold(before_generators.over(plan)?, |plan, generator| generator.over(plan))?;
+        plan = before_items.over(plan)?;
 
         // The sort reads the select list's results, and any other columns that it needs are carried along.
         let computed: Vec<Expr> = items.iter().map(|item| item.value.expr.clone()).collect();
@@ -160,6 +171,7 @@ impl Binder<'_> {
             let mut columns = self.item(expression, scope)?;
             let is_named = !names.is_empty();
             rename(&mut columns, names).at(self.site(expression).span)?;
+            columns.iter().for_each(|column| scope.shared.offer(&column.value));
             scope.aliases.extend(columns.iter().filter(|_| is_named).cloned());
             all.extend(columns);
         }

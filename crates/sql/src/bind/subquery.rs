@@ -254,9 +254,6 @@ impl Binder<'_> {
             ast::Expr::BinaryOp { left, op: BinaryOperator::And, right } => {
                 Ok(binder.filter(left, columns)?.and(binder.filter(right, columns)?))
             }
-            ast::Expr::InList { expr, list, negated } => {
-                binder.in_list(expr, list, *negated, &mut scope).at(binder.site(condition).span)
-            }
             _ => match (binder.expression(condition, &mut scope)?, binder.site(condition)) {
                 (text, site) if data::types::is_text(&text.data_type) => {
                     Err(error!("expected boolean, found string").at(site.span))

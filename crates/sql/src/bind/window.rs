@@ -44,9 +44,11 @@ impl Binder<'_> {
         scope: &mut Scope,
     ) -> Result<Frame> {
         let spec = specification(over, scope.named_windows)?;
-        let partition_by =
-            self.expressions(&spec.partition_by, scope)?.into_iter().map(|key| site.comparable(key).expr).collect();
+        let partition_by = self.expressions(&spec.partition_by, scope)?;
         let mut keys = self.expressions(spec.order_by.iter().map(|key| &key.expr), scope)?;
+        // A window evaluates its keys once to sort, and again to find the frames.
+        partition_by.iter().chain(&keys).for_each(|key| scope.shared.offer(key));
+        let partition_by = partition_by.into_iter().map(|key| site.comparable(key).expr).collect();
         if needs_order && keys.is_empty() {
             bail!("this function's window needs `order by`");
         }

@@ -24,10 +24,10 @@ use crate::operators::{Arithmetic, is_interval};
 use crate::value::{Site, Value, decimal};
 
 /// Stands for the input order among an aggregate's sort keys, until the input is known.
-pub const INPUT_ORDER: &str = "#input order";
+pub const INPUT_ORDER: &str = data::private_name!("input order");
 
 /// Stands first among the arguments of `grouping_id`, until the keys of `group by` are known.
-pub const ALL_KEYS: &str = "#all keys";
+pub const ALL_KEYS: &str = data::private_name!("all keys");
 
 pub struct SortKey {
     pub value: Value,

@@ -154,7 +154,18 @@ pub const FUNCTIONS: &[Function] = &[
             }),
         )
     }),
-    scalar("shuffle", |call| call.library([LIST])),
+    scalar("shuffle", |call| {
+        let [all] = call.take([LIST])?;
+        let shuffled = code!(|batch| {
+            Pool::lists_of(batch, 1)?.lists(any_null(batch.columns), |pool, row, out| {
+                let start = out.len();
+                out.extend(pool.range(0, row));
+                fastrand::shuffle(&mut out[start..]);
+                Ok(())
+            })
+        });
+        Ok(call.site.random("shuffle", vec![all.clone()], types::list_of(element_type(&all)), shuffled))
+    }),
     scalar("array_repeat", |call| {
         let [element, count] = call.take([Any, Int])?;
         kernel!(call, "array_repeat", [element.clone(), count], types::list_of(element.data_type), |batch| {

@@ -1,8 +1,8 @@
-//! `approx_count_distinct`: HyperLogLog over Spark's hash, so that the estimate is Spark's.
+//! `approx_count_distinct`: HyperLogLog over Spark's hash, so that the estimate is Spark's for all but a middle range.
 
 use std::sync::Arc;
 
-use base::{Result, bail, error};
+use base::bail;
 use datafusion::arrow::array::{ArrayRef, AsArray};
 use datafusion::arrow::datatypes::{DataType, Int64Type};
 use datafusion::common::ScalarValue;
@@ -31,10 +31,10 @@ pub const FUNCTIONS: &[Function] = &[
         let registers = it.compute(Arc::new(AggregateUDF::from(function)), vec![hash], DataType::Binary);
         site.coalesce(vec![site.call("#estimate", vec![registers])?, 0i64.into()])
     }),
-    rowwise!("#estimate", (registers: &[u8]) -> i64 { estimate(registers)?.round() as i64 }),
+    rowwise!("#estimate", (registers: &[u8]) -> i64 { estimate(registers).round() as i64 }),
 ];
 
-fn estimate(registers: &[u8]) -> Result<f64> {
+fn estimate(registers: &[u8]) -> f64 {
     let count = registers.len() as f64;
     let correction = match registers.len() {
         16 => 0.673,
@@ -43,13 +43,19 @@ fn estimate(registers: &[u8]) -> Result<f64> {
         _ => 0.7213 / (1.0 + 1.079 / count),
     };
     let raw = correction * count * count / registers.iter().map(|rank| 0.5f64.powi((*rank).into())).sum::<f64>();
+    let occupied: f64 = registers.iter().filter(|rank| **rank > 0).map(|rank| 0.5f64.powi((*rank).into())).sum();
     match registers.iter().filter(|rank| **rank == 0).count() {
-        empty @ 1.. if raw <= 2.5 * count => Ok(count * (count / empty as f64).ln()),
-        _ if raw >= 5.0 * count || count >= f64::from(1 << 19) => Ok(raw),
-        // Here Spark corrects the estimate by a table of measured errors.
-        _ => Err(error!("approx_count_distinct cannot give Spark's estimate for about {raw:.0} values")
-            .hint("use count(distinct …), which is exact")),
+        empty @ 1.. if raw <= 2.5 * count => count * (count / empty as f64).ln(),
+        _ if raw >= 5.0 * count || count >= f64::from(1 << 19) => raw,
+        // Here the raw estimate is too high, which Spark corrects by a table of measured errors.
+        empty => correction * count * count / (occupied + count * sigma(empty as f64 / count)),
     }
+}
+
+/// Weighs the empty registers, given their share, so that the estimate has no bias. The series is from Otmar Ertl,
+/// "New cardinality estimation algorithms for HyperLogLog sketches" (2017).
+fn sigma(share: f64) -> f64 {
+    share + (1..32).map(|k| share.powf(2f64.powi(k)) * 2f64.powi(k - 1)).sum::<f64>()
 }
 
 /// Gives a register for each value of a hash's first `bits`.

@@ -1,6 +1,5 @@
 //! The two ways in which a lambda is applied. Every function that takes one is made of these.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use data::types;
@@ -8,7 +7,7 @@ use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, ListArray
 use datafusion::arrow::buffer::OffsetBuffer;
 use datafusion::arrow::compute::{interleave, nullif, take, take_arrays};
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
-use datafusion::common::internal_err;
+use datafusion::common::{exec_err, internal_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::{HigherOrderFunction, Lambda, LambdaVariable};
 use datafusion::logical_expr::{
@@ -18,10 +17,7 @@ use datafusion::logical_expr::{
 use serde::{Deserialize, Serialize};
 
 use super::arrays::range;
-use crate::value::{Site, Value};
-
-/// An expression of more parts than this is not copied.
-const MOST_COPIED_PARTS: usize = 100;
+use crate::value::Value;
 
 /// With an array alone, it maps each element. With a start too, it folds the elements into that.
 #[derive(Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -54,28 +50,6 @@ pub fn variable(name: String, data_type: DataType) -> (FieldRef, Value) {
     (field.clone(), Value::new(Expr::LambdaVariable(LambdaVariable::new(name, Some(field))), data_type))
 }
 
-impl Site {
-    /// What `build` makes of the values. Where it repeats one that is random or large, that one becomes a lambda's
-    /// parameter: two copies of the first would disagree, and copies of copies of the second would fill the memory.
-    pub fn computing_once(
-        &self,
-        mut values: Vec<Value>,
-        build: &mut dyn FnMut(Vec<Value>) -> base::Result<Value>,
-    ) -> base::Result<Value> {
-        let plain = build(values.clone())?;
-        let is_repeated = |value: &Value| {
-            let copies = |whole: &Value| whole.count_parts(|part| *part == value.expr);
-            (value.expr.is_volatile() || value.count_parts(|_| true) > MOST_COPIED_PARTS)
-                && copies(&plain) > values.iter().map(copies).sum()
-        };
-        let Some(at) = values.iter().position(is_repeated) else { return Ok(plain) };
-        let name = format!("#{at}:{}", BuildHasherDefault::<DefaultHasher>::default().hash_one(&values[at].expr));
-        let (field, reader) = variable(name, values[at].data_type.clone());
-        let list = self.call("array", vec![std::mem::replace(&mut values[at], reader)])?;
-        self.call("get", vec![apply(vec![list], vec![field], self.computing_once(values, build)?), 0.into()])
-    }
-}
-
 impl HigherOrderUDFImpl for Apply {
     fn name(&self) -> &str {
         "apply"
@@ -97,12 +71,18 @@ impl HigherOrderUDFImpl for Apply {
         Ok(types::field("", self.result_type.clone()))
     }
 
+    /// A lambda's body is not evaluated for an empty array, so no part of it may be computed in advance.
+    fn conditional_arguments<'a>(&self, arguments: &'a [Expr]) -> Option<(Vec<&'a Expr>, Vec<&'a Expr>)> {
+        Some(arguments.iter().partition(|argument| !matches!(argument, Expr::Lambda(_))))
+    }
+
     fn invoke_with_args(&self, call: HigherOrderFunctionArgs) -> Result<ColumnarValue> {
         let [ValueOrLambda::Value(list), start @ .., ValueOrLambda::Lambda(lambda)] = &call.args[..] else {
             return internal_err!("a lambda has lost its arguments");
         };
         let list = list.to_array(call.number_rows)?;
-        let list = list.as_list::<i32>();
+        // The optimiser tries functions on a null without a type.
+        let Some(list) = list.as_list_opt::<i32>() else { return exec_err!("a lambda needs an array") };
         // Gives the lambda's results for some elements, each with the row that it is in.
         let evaluate = |pairs: &[(u32, u32)], folded: Option<&ArrayRef>| {
             let (rows, places): (Vec<u32>, Vec<u32>) = pairs.iter().copied().unzip();

@@ -3,7 +3,7 @@
 use base::number::Number;
 use base::{Result, error};
 use data::{Caster, Strictness};
-use datafusion::arrow::array::{ArrayRef, AsArray};
+use datafusion::arrow::array::{ArrayRef, AsArray, Float64Array};
 use datafusion::arrow::datatypes::{DataType, Decimal128Type, Float64Type};
 use datafusion::logical_expr::Operator;
 
@@ -102,7 +102,8 @@ fn uniform(call: &Call) -> Result<Value> {
     if !call.arguments.is_empty() {
         return Err(error!("a seed is not supported").hint("for numbers that repeat from run to run, use hash(key)"));
     }
-    call.site.library("random", Vec::new())
+    let draw = code!(|batch| shared(Float64Array::from_iter_values((0..batch.rows).map(|_| fastrand::f64()))));
+    Ok(call.site.random("rand", Vec::new(), DataType::Float64, draw))
 }
 
 fn whole(x: f64) -> Result<i64> {
@@ -223,7 +224,7 @@ fn round_floats(batch: &Batch) -> Result<ArrayRef> {
         }
     };
     let doubles = caster.cast(&batch.columns[0], &DataType::Float64)?;
-    let rounded: datafusion::arrow::array::Float64Array =
+    let rounded: Float64Array =
         doubles.as_primitive::<Float64Type>().iter().map(|x| x.map(|x| round(x).unwrap_or(x) + 0.0)).collect();
     caster.cast(&shared(rounded)?, batch.result_type)
 }

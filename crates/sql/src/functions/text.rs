@@ -113,7 +113,10 @@ pub const FUNCTIONS: &[Function] = &[
     }),
     scalar("luhn_check", |call| call.library([Text])),
     scalar("format_string printf", super::printf::format_string),
-    scalar("uuid", |call| call.library([])),
+    scalar("uuid", |call| {
+        let ids = call.library([])?;
+        Ok(call.site.random("uuid", vec![ids.clone()], ids.data_type, code!(|batch| Ok(batch.columns[0].clone()))))
+    }),
 ];
 
 /// The form that starts a word. For a few letters it is not the capital.

@@ -116,7 +116,7 @@ pub const FUNCTIONS: &[Function] = &[
         let wall = time.and_then(|time| Ok(make_date(year, month, day)?.and_time(time)));
         if is_strict { Some(wall?) } else { wall.ok() }.map(|wall| wall + TimeDelta::microseconds((second * 1e6).round() as i64))
     }),
-    rowwise!("#instant_in", (time: Wall, zone: Rc<Zone>) -> Instant { zone.utc_at(time).and_utc() }),
+    rowwise!("#instant_in", (time: Wall, zone: Rc<Zone>) -> Instant { zone.utc_at(time)?.and_utc() }),
     rowwise!("date_format", [zone] (time: Wall, pattern: Rc<Pattern>) -> String { formatted(time, &pattern, zone) }),
     scalar("to_date", |call| parse(call, DataType::Date32, Strictness::Ansi)),
     scalar("try_to_date", |call| parse(call, DataType::Date32, Strictness::Try)),
@@ -159,15 +159,15 @@ pub const FUNCTIONS: &[Function] = &[
     }),
     rowwise!("timestamp_millis", (millis: i64) -> Instant { DateTime::from_timestamp_millis(millis).ok_or_else(out_of_range)? }),
     rowwise!("timestamp_micros", (micros: i64) -> Instant { DateTime::from_timestamp_micros(micros).ok_or_else(out_of_range)? }),
-    rowwise!("from_utc_timestamp", (time: Wall, zone: Rc<Zone>) -> Wall { zone.wall_at(time) }),
-    rowwise!("to_utc_timestamp", (time: Wall, zone: Rc<Zone>) -> Wall { zone.utc_at(time) }),
+    rowwise!("from_utc_timestamp", (time: Wall, zone: Rc<Zone>) -> Wall { zone.wall_at(time)? }),
+    rowwise!("to_utc_timestamp", (time: Wall, zone: Rc<Zone>) -> Wall { zone.utc_at(time)? }),
     scalar("convert_timezone", |mut call| {
         if call.arguments.len() == 2 {
             call.arguments.insert(0, call.site.zone().name().into());
         }
         call.forward("#convert_timezone")
     }),
-    rowwise!("#convert_timezone", (from: Rc<Zone>, to: Rc<Zone>, time: Wall) -> Wall { to.wall_at(from.utc_at(time)) }),
+    rowwise!("#convert_timezone", (from: Rc<Zone>, to: Rc<Zone>, time: Wall) -> Wall { to.wall_at(from.utc_at(time)?)? }),
 ];
 
 enum Zone {
@@ -183,20 +183,20 @@ impl Compiled for Zone {
 }
 
 impl Zone {
-    fn wall_at(&self, utc: Wall) -> Wall {
-        match self {
-            Self::Named(zone) => {
-                utc + TimeDelta::seconds(zone.offset_from_utc_datetime(&utc).fix().local_minus_utc().into())
-            }
-            Self::Fixed(seconds) => utc + TimeDelta::seconds((*seconds).into()),
-        }
+    fn wall_at(&self, utc: Wall) -> Result<Wall> {
+        let seconds = match self {
+            Self::Named(zone) => zone.offset_from_utc_datetime(&utc).fix().local_minus_utc(),
+            Self::Fixed(seconds) => *seconds,
+        };
+        utc.checked_add_signed(TimeDelta::seconds(seconds.into())).ok_or_else(out_of_range)
     }
 
-    fn utc_at(&self, wall: Wall) -> Wall {
-        match self {
-            Self::Named(zone) => wall - TimeDelta::seconds(offset_at_wall(zone, wall).into()),
-            Self::Fixed(seconds) => wall - TimeDelta::seconds((*seconds).into()),
-        }
+    fn utc_at(&self, wall: Wall) -> Result<Wall> {
+        let seconds = match self {
+            Self::Named(zone) => offset_at_wall(zone, wall),
+            Self::Fixed(seconds) => *seconds,
+        };
+        wall.checked_sub_signed(TimeDelta::seconds(seconds.into())).ok_or_else(out_of_range)
     }
 }
 

@@ -15,7 +15,7 @@ use datafusion::logical_expr::{Case, Expr, Operator, binary_expr};
 pub use interval::{CALENDAR, DAYS, DURATION, MONTHS, has_unspelt_interval, interval_literal, is_interval};
 
 use crate::kernel::Batch;
-use crate::value::{Site, Value, common_type, nameless};
+use crate::value::{Site, Value, common_of, common_type, decimal, has_nanoseconds, nameless};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Arithmetic {
@@ -137,13 +137,28 @@ impl Site {
                 true => values.into_iter().map(|value| self.cast(value, &shape)).collect::<Result<_>>()?,
                 false => values,
             };
+        let values = self.in_one_unit(values)?;
         let (values, common) = self.unify(values)?;
         if matches!(common, DataType::Map(..)) {
             return Err(error!("maps cannot be compared"));
         }
         let as_text =
             |value| if is_text(&common) || common.is_null() { self.cast(value, &types::TEXT) } else { Ok(value) };
-        values.into_iter().map(|value| Ok(self.comparable(as_text(value)?).expr)).collect()
+        // The optimiser would compare nested constants by rules of its own, and so would a scan's statistics.
+        let hidden = |value| if common.is_nested() { self.opaque(value) } else { value };
+        values.into_iter().map(|value| Ok(self.comparable(hidden(as_text(value)?)).expr)).collect()
+    }
+
+    /// Turns times that no one timestamp type holds into numbers of nanoseconds, which compare exactly.
+    fn in_one_unit(&self, values: Vec<Value>) -> Result<Vec<Value>> {
+        let common = common_of(values.iter().map(|value| &value.data_type))?;
+        let Some(microseconds) = self.beyond_nanoseconds(&values, &common) else { return Ok(values) };
+        let count = |value: Value| {
+            let (own, factor) = if has_nanoseconds(&value.data_type) { (&common, 1) } else { (&microseconds, 1000) };
+            let ticks = self.cast(self.retype(self.cast(value, own)?, DataType::Int64), &decimal(19, 0, 0))?;
+            self.arithmetic(ticks, Arithmetic::Multiply, factor.into())
+        };
+        values.into_iter().map(count).collect()
     }
 
     pub fn compare(&self, left: Value, operator: Operator, right: Value) -> Result<Value> {

@@ -22,6 +22,7 @@ pub use windows::for_cluster;
 
 use crate::functions::{Afresh, Apply, BORROWED, Sketch};
 use crate::kernel::Kernel;
+use crate::once::Once;
 use crate::sealed::Sealed;
 
 const LIBRARY: u8 = 0;
@@ -30,6 +31,7 @@ const SEALED: u8 = 2;
 const AFRESH: u8 = 3;
 const SKETCH: u8 = 4;
 const FOREIGN: u8 = 5;
+const ONCE: u8 = 6;
 
 static AGGREGATES: LazyLock<Vec<Arc<AggregateUDF>>> = LazyLock::new(all_default_aggregate_functions);
 static WINDOWS: LazyLock<Vec<Arc<WindowUDF>>> = LazyLock::new(all_default_window_functions);
@@ -63,6 +65,8 @@ impl Functions {
             tagged(KERNEL, kernel.encode()?)
         } else if let Some(sealed) = function.inner().downcast_ref::<Sealed>() {
             tagged(SEALED, sealed.encode(self)?)
+        } else if let Some(once) = function.inner().downcast_ref::<Once>() {
+            tagged(ONCE, wire::encode(once)?)
         } else if let Some(foreign) = self.0.encode(function)? {
             tagged(FOREIGN, foreign)
         } else {
@@ -74,6 +78,7 @@ impl Functions {
         match bytes {
             [KERNEL, rest @ ..] => Ok(Arc::new(Kernel::decode(name, rest)?.into())),
             [SEALED, rest @ ..] => Ok(Arc::new(Sealed::decode(rest, self)?.into())),
+            [ONCE, rest @ ..] => Ok(Arc::new(wire::decode::<Once>(rest)?.into())),
             [FOREIGN, rest @ ..] => self.0.decode(rest).map(Arc::new),
             [LIBRARY, rest @ ..] => at(&BORROWED, wire::decode(rest)?),
             _ => bail!("unknown function `{name}`"),

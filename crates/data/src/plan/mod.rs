@@ -1,5 +1,7 @@
 //! Small helpers for logical plans, whose columns are known by their bare names.
 
+mod materialized;
+
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -15,11 +17,21 @@ use datafusion::datasource::{MemTable, provider_as_source};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Projection};
 use futures::TryStreamExt;
+pub use materialized::Materialized;
 
 use crate::step::Planned;
 
+/// Makes the name of a column that only the engine sees. It starts with a character that Unicode keeps out of all
+/// interchanged text, so no user's column has that name.
+#[macro_export]
+macro_rules! private_name {
+    ($name:literal) => {
+        concat!("\u{fdd0}", $name)
+    };
+}
+
 /// The column in which a source gives its rows' input order. Scans share work among threads, so nothing else tells it.
-pub const POSITION: &str = "#position";
+pub const POSITION: &str = private_name!("position");
 
 /// What a plan calls the table that stands for a stream's rows.
 pub const STREAM: &str = "stream";

@@ -1,26 +1,29 @@
 //! Runs plans in this process.
 
+mod interruptible;
+
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
 use base::time::{Clock, Moment};
 use base::{Result, bail};
 use data::Activity;
-use data::plan::Runner;
+use data::plan::{Materialized, Runner};
 use data::step::{self, ForCluster};
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::TreeNode;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::DataFusionError;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::physical_plan::coop::CooperativeExec;
-use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec};
+use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream, execute_stream_partitioned};
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::SessionConfig;
 use futures::TryStreamExt;
+use futures::future::BoxFuture;
+use interruptible::interruptible;
 use operators::{Exchange, OperatorPlanner};
 
 use crate::Cluster;
@@ -29,6 +32,10 @@ use crate::memory::{Pool, most_of_memory};
 const BATCH_ROWS: usize = 32 << 10;
 /// Under a tight limit, batches are smaller, since every thread holds a few that no one counts.
 const BYTES_PER_BATCH_ROW: usize = 16 << 10;
+
+/// The physical rules without which a plan cannot run.
+const NEEDED_PHYSICAL_RULES: [&str; 5] =
+    ["OutputRequirements", "join_selection", "EnsureRequirements", "EnsureCooperative", "SanityCheckPlan"];
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -45,6 +52,8 @@ pub struct Settings {
     pub cluster: Option<Arc<dyn Cluster>>,
     /// Scripts may define functions in Python, whose code can do all that this process can.
     pub allow_python: bool,
+    /// Whether plans are optimised. Default: true, unless the environment has `TAILRACE_OPTIMIZE=false`.
+    pub optimize: bool,
 }
 
 impl Settings {
@@ -61,6 +70,7 @@ impl Default for Settings {
             until_idle: false,
             cluster: None,
             allow_python: true,
+            optimize: std::env::var_os("TAILRACE_OPTIMIZE").is_none_or(|value| value != "false"),
         }
     }
 }
@@ -70,6 +80,7 @@ pub struct Local {
     state: Arc<SessionState>,
     planner: Arc<DefaultPhysicalPlanner>,
     context: Arc<TaskContext>,
+    optimizes: bool,
     pub clock: Clock,
     pub activity: Arc<Activity>,
     /// The file scans of the current statement, which count their own rows.
@@ -93,6 +104,8 @@ impl Local {
         options.execution.enable_ansi_mode = true;
         options.execution.sort_spill_reservation_bytes =
             options.execution.sort_spill_reservation_bytes.min(memory / 16 / settings.threads);
+        // The logical and the physical planner guess differently whether a `case` can be null.
+        options.execution.skip_physical_aggregate_schema_check = true;
         // Files come cut into parts already.
         options.optimizer.repartition_file_scans = false;
         // A hash join cannot spill.
@@ -100,17 +113,24 @@ impl Local {
         let runtime = RuntimeEnvBuilder::new()
             .with_memory_pool(Arc::new(Pool::new(memory)))
             .with_max_temp_directory_size(u64::MAX);
-        let state = SessionStateBuilder::new().with_config(config).with_runtime_env(runtime.build_arc()?).build();
+        let mut physical_rules = PhysicalOptimizer::new().rules;
+        physical_rules.retain(|rule| settings.optimize || NEEDED_PHYSICAL_RULES.contains(&rule.name()));
+        let state = SessionStateBuilder::new()
+            .with_config(config)
+            .with_runtime_env(runtime.build_arc()?)
+            .with_optimizer_rules(sql::optimizer_rules(settings.optimize))
+            .with_physical_optimizer_rules(physical_rules)
+            .build();
         let planner =
             DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(OperatorPlanner(settings.exchange))]);
         let (context, state, planner) = (state.task_ctx(), Arc::new(state), Arc::new(planner));
-        Ok(Self { context, state, planner, clock, activity, scans: Arc::default() })
+        Ok(Self { context, state, planner, optimizes: settings.optimize, clock, activity, scans: Arc::default() })
     }
 
     /// Plans for tasks in other processes, which share no state while they run.
     pub fn for_cluster(&self, partitions: usize) -> Self {
         let mut state = SessionState::clone(&self.state);
-        state.config_mut().set_extension(Arc::new(ForCluster));
+        state.config_mut().set_extension(Arc::new(ForCluster::default()));
         let options = state.config_mut().options_mut();
         options.execution.target_partitions = partitions;
         let optimizer = &mut options.optimizer;
@@ -125,7 +145,7 @@ impl Local {
     }
 
     pub fn optimized(&self, plan: &LogicalPlan) -> Result<LogicalPlan> {
-        Ok(self.state.optimize(plan)?)
+        Ok(self.state.optimize(&Materialized::resolve(plan.clone())?)?)
     }
 
     pub async fn physical_plan(&self, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
@@ -133,17 +153,34 @@ impl Local {
     }
 
     pub async fn finish_plan(&self, optimized: LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
-        let mut optimized = sql::short_circuit(optimized)?;
+        let mut optimized = sql::finish_plan(optimized, self.optimizes, &*self.state)?;
         if self.context.session_config().batch_size() < BATCH_ROWS {
             optimized = sql::compact_text(optimized)?;
         }
-        if step::is_for_cluster(&*self.state) {
+        let is_local = !step::is_for_cluster(&*self.state);
+        if !is_local {
             optimized = sql::for_cluster(optimized)?;
         }
-        Ok(self.planner.create_physical_plan(&optimized, &*self.state).await?.transform_up(interruptible)?.data)
+        let physical = self.planner.create_physical_plan(&optimized, &*self.state).await?;
+        Ok(physical.transform_up(|node| interruptible(node, is_local))?.data)
+    }
+
+    /// Computes the plan's tables that are kept, unless an earlier plan has.
+    pub fn materialize<'a>(
+        &'a self,
+        cluster: Option<&'a dyn Cluster>,
+        plan: &'a LogicalPlan,
+    ) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            for table in Materialized::all_in(plan)? {
+                table.fill(self.run_on(cluster, table.input.clone(), None), &self.context).await?;
+            }
+            Ok(())
+        })
     }
 
     pub async fn start(&self, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
+        self.materialize(None, plan).await?;
         let physical = self.physical_plan(plan).await?;
         let mut nodes = vec![&physical];
         while let Some(node) = nodes.pop() {
@@ -173,12 +210,6 @@ impl Local {
 /// The memory pool and the options with which a process of these settings runs tasks.
 pub fn task_context(settings: &Settings) -> Result<Arc<TaskContext>> {
     Ok(Local::new(settings, script::Variables::default().clock()?)?.context)
-}
-
-/// These joins can make rows for minutes out of one batch, and DataFusion lets a task pause only where it reads.
-fn interruptible(node: Arc<dyn ExecutionPlan>) -> datafusion::error::Result<Transformed<Arc<dyn ExecutionPlan>>> {
-    let multiplies = node.is::<CrossJoinExec>() || node.is::<NestedLoopJoinExec>() || node.is::<HashJoinExec>();
-    Ok(if multiplies { Transformed::yes(Arc::new(CooperativeExec::new(node))) } else { Transformed::no(node) })
 }
 
 fn explained(batches: SendableRecordBatchStream) -> SendableRecordBatchStream {

@@ -1,0 +1,73 @@
+//! Moves filters toward the scans, through DataFusion's rule, but keeps from it the conditions that it would misplace.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::Transformed;
+use datafusion::error::Result;
+use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
+use datafusion::logical_expr::{Expr, Filter, LogicalPlan};
+use datafusion::optimizer::push_down_filter::PushDownFilter;
+use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+
+use super::simplify::simplify;
+use crate::kernel::may_fail;
+
+#[derive(Debug)]
+pub struct PushDownFilters;
+
+impl OptimizerRule for PushDownFilters {
+    fn name(&self) -> &str {
+        "push_down_filters"
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        Some(ApplyOrder::TopDown)
+    }
+
+    fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+        if !matches!(plan, LogicalPlan::Filter(_)) {
+            return PushDownFilter::new().rewrite(plan, config);
+        }
+        let (conditions, input) = stacked_conditions(plan);
+        // A total has its row even if no row gets through to it.
+        let is_total = matches!(&input, LogicalPlan::Aggregate(aggregate) if aggregate.group_expr.is_empty());
+        // A condition that can fail must not pass one that stays, which may be its guard.
+        let mut is_guarded = matches!(&input, LogicalPlan::Projection(step) if step.expr.iter().any(Expr::is_volatile));
+        let (mut moving, mut staying) = (Vec::new(), Vec::new());
+        for condition in conditions {
+            // On its way here a condition may have had constants put in the place of columns.
+            for condition in split_conjunction_owned(simplify(condition, input.schema())?.data) {
+                // A join would test a volatile condition on both its sides, and a grouping for each row of a group.
+                if is_total || condition.is_volatile() || (is_guarded && may_fail(&condition)) {
+                    is_guarded = true;
+                    staying.push(condition);
+                } else {
+                    moving.push(condition);
+                }
+            }
+        }
+        let below = if moving.is_empty() {
+            input
+        } else {
+            PushDownFilter::new().rewrite(filtered(input, moving)?, config)?.data
+        };
+        filtered(below, staying).map(Transformed::yes)
+    }
+}
+
+/// Takes the filters off the top of a plan. Returns their conditions, the first to be tested first, and the rest.
+pub fn stacked_conditions(mut plan: LogicalPlan) -> (Vec<Expr>, LogicalPlan) {
+    let mut predicates = Vec::new();
+    while let LogicalPlan::Filter(filter) = plan {
+        predicates.push(filter.predicate);
+        plan = Arc::unwrap_or_clone(filter.input);
+    }
+    (predicates.into_iter().rev().flat_map(split_conjunction_owned).collect(), plan)
+}
+
+pub fn filtered(input: LogicalPlan, conditions: Vec<Expr>) -> Result<LogicalPlan> {
+    match conjunction(conditions) {
+        Some(predicate) => Filter::try_new(predicate, Arc::new(input)).map(LogicalPlan::Filter),
+        None => Ok(input),
+    }
+}

@@ -1,0 +1,86 @@
+//! Makes each condition that can fail wait for the conditions before it.
+//!
+//! This comes last, because the optimiser needs to see a filter's plain conjuncts.
+
+use datafusion::common::DFSchema;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::error::Result;
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::utils::{conjunction, merge_schema, split_conjunction_owned};
+use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
+use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+
+use super::filters::{filtered, stacked_conditions};
+use crate::kernel::may_fail;
+use crate::sealed::{seal, seal_parts};
+
+/// Joins stacked filters, and puts the conditions that cannot fail first.
+#[derive(Debug)]
+pub struct OrderConditions;
+
+impl OptimizerRule for OrderConditions {
+    fn name(&self) -> &str {
+        "order_conditions"
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        Some(ApplyOrder::TopDown)
+    }
+
+    fn rewrite(&self, plan: LogicalPlan, _: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+        if !matches!(plan, LogicalPlan::Filter(_)) {
+            return Ok(Transformed::no(plan));
+        }
+        let (mut conditions, input) = stacked_conditions(plan);
+        conditions.sort_by_cached_key(may_fail);
+        filtered(input, conditions).map(Transformed::yes)
+    }
+}
+
+/// [Seals](crate::sealed) what DataFusion must not evaluate in its own way.
+pub fn seal_plan(plan: LogicalPlan) -> base::Result<LogicalPlan> {
+    let rewrite = |node: LogicalPlan| {
+        let input = merge_schema(&node.inputs());
+        let node = match node {
+            LogicalPlan::TableScan(_) => return Ok(Transformed::no(node)),
+            LogicalPlan::Filter(mut filter) => {
+                // The physical optimiser would merge this filter into a lower one, and test both on all rows.
+                let must_stay = filter.input.exists(|below| Ok(matches!(below, LogicalPlan::Filter(_))))?;
+                filter.predicate = in_turn(filter.predicate, &input, must_stay)?;
+                LogicalPlan::Filter(filter)
+            }
+            LogicalPlan::Join(mut join) => {
+                join.filter = join.filter.map(|filter| in_turn(filter, &input, false)).transpose()?;
+                LogicalPlan::Join(join)
+            }
+            other => other,
+        };
+        let (names, is_filter) = (NamePreserver::new(&node), matches!(node, LogicalPlan::Filter(_)));
+        if is_filter {
+            return Ok(Transformed::yes(node));
+        }
+        let sealed = node.map_expressions(|expression| {
+            let name = names.save(&expression);
+            Ok(seal_parts(expression, &input)?.update_data(|sealed| name.restore(sealed)))
+        })?;
+        Ok(Transformed::yes(sealed.data))
+    };
+    Ok(plan.transform_up_with_subqueries(rewrite)?.data)
+}
+
+/// Rewrites a filter's predicate so that a condition is tested only on the rows for which all before it are true.
+/// Those that cannot fail go first, and also stay in the open, where a scan can prune by them.
+fn in_turn(predicate: Expr, input: &DFSchema, must_stay: bool) -> Result<Expr> {
+    let (risky, safe): (Vec<_>, Vec<_>) = split_conjunction_owned(predicate.clone()).into_iter().partition(may_fail);
+    if risky.is_empty() {
+        return Ok(predicate);
+    }
+    let safe = conjunction(safe);
+    let chain = safe.clone().into_iter().chain(risky).reduce(|earlier, next| earlier.is_true().and(next));
+    let chain = chain.unwrap_or(predicate);
+    let chain = if must_stay { seal(chain, input, Volatility::Volatile)? } else { seal_parts(chain, input)?.data };
+    Ok(match safe {
+        Some(safe) => safe.and(chain),
+        None => chain,
+    })
+}
