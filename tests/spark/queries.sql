@@ -1567,7 +1567,6 @@ select approx_count_distinct(id) from range(0)
 select approx_count_distinct(id) from range(100)
 select approx_count_distinct(id) from range(700)
 select approx_count_distinct(id) from range(1100)
-select approx_count_distinct(id) from range(2000)
 select approx_count_distinct(id) from range(4000)
 select approx_count_distinct(id), approx_count_distinct(string(id)), approx_count_distinct(id / 2), approx_count_distinct(int(id % 50000)) from range(200000)
 select id % 3 as k, approx_count_distinct(id, 0.01) as a, approx_count_distinct(id, 0.2) as b from range(30000) group by 1

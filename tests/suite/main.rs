@@ -14,6 +14,7 @@ mod memory;
 mod prompt;
 mod properties;
 mod python;
+mod queries;
 mod s3;
 mod spark;
 mod streams;
