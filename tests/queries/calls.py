@@ -11,7 +11,11 @@ ARGUMENTS = [
     ["'{\"a\":[1,null]}'", "'$.a[0]'", "'a array<int>'", "'utf-8'", "'http://a/b?c=d'", "'1 day'", "'2024-02-29'"],
     ["date'0001-01-01'", "date'9999-12-31'", "date'+262142-12-31'", "date'-262143-01-01'", "date'2024-02-29'"],
     ["timestamp'+262142-12-31 23:59:59'", "timestamp'-262143-01-01'", "timestamp'2024-03-10 02:30:00Z'"],
-    ["timestamp_micros(9223372036854775807)", "timestamp_micros(-9223372036854775808)", "date_from_unix_date(2147483647)"],
+    [
+        "timestamp_micros(9223372036854775807)",
+        "timestamp_micros(-9223372036854775808)",
+        "date_from_unix_date(2147483647)",
+    ],
     ["interval 1 day", "interval -1 month", "interval 178956970 year", "interval 106751991 day", "true", "false"],
     ["array()", "array(1, null, 2)", "array('a', '')", "array(array(1), null)", "array(null)", "map()", "map('a', 1)"],
     ["named_struct('a', 1, 'b', null)", "array(named_struct('a', 1, 'b', 'x'))", "cast(null as array<int>)"],

@@ -19,7 +19,9 @@ from queries import query
 QUERIES_PER_TABLES = 250
 # These queries may be refused. Any other error is a fault, since all that can fail is guarded.
 REFUSAL = re.compile(r"is not supported|cannot have a correlated subquery|can be used in an inner join")
-INTERNAL = re.compile(r"internal error|panic|DataFusion|Arrow error|Schema error|broke off|session has ended|timed out", re.I)
+INTERNAL = re.compile(
+    r"internal error|panic|DataFusion|Arrow error|Schema error|broke off|session has ended|timed out", re.I
+)
 
 
 @cache
@@ -39,7 +41,11 @@ def verdict(sql: str, tables: int, ours: Tailrace, plain: Tailrace, duckdb: Duck
     spark().load(tables)
     judge = spark().answer(sql)
     if isinstance(judge, str):
-        return "refused by both peers" if isinstance(peer, str) else "unlike DuckDB, and refused by Spark", [answer, peer, judge]
+        return "refused by both peers" if isinstance(peer, str) else "unlike DuckDB, and refused by Spark", [
+            answer,
+            peer,
+            judge,
+        ]
     return "same as Spark only" if answer == judge else "DIFFERS FROM SPARK", [answer, peer, judge]
 
 

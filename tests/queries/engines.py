@@ -4,9 +4,11 @@ import json
 import os
 import re
 import subprocess
+import time
 from collections.abc import Iterable
 from decimal import Decimal
 from http.client import HTTPConnection, HTTPException
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -32,19 +34,18 @@ class Tailrace:
         self.token = os.urandom(16).hex()
         environment = os.environ | {"TAILRACE_TOKEN": self.token, "TAILRACE_OPTIMIZE": str(optimizes).lower()}
         command = [binary, "serve", "--listen", "127.0.0.1:0", "--root", self.root.name, "--timeout", "1 minute"]
-        self.log = open(os.path.join(self.root.name, "log"), "a+")  # noqa: SIM115
-        self.process = subprocess.Popen([*command, *flags], env=environment, stdout=self.log, stderr=self.log)
-        while not (address := re.search(r"http://([\d.:]+)", self.log.seek(0) * "" + self.log.read())):
-            try:
-                raise RuntimeError(f"the server ended with status {self.process.wait(0.1)}")
-            except subprocess.TimeoutExpired:
-                continue
+        log = Path(self.root.name, "log")
+        with log.open("w") as output:
+            self.process = subprocess.Popen([*command, *flags], env=environment, stdout=output, stderr=output)
+        while not (address := re.search(r"http://([\d.]+:\d+)\D", log.read_text())):
+            if self.process.poll() is not None:
+                raise RuntimeError(f"the server did not start: {log.read_text()}")
+            time.sleep(0.05)
         self.connection = HTTPConnection(address[1])
 
     def close(self) -> None:
         self.process.terminate()
         self.process.wait()
-        self.log.close()
         self.root.cleanup()
 
     def run(self, script: str) -> list[dict[str, Any]] | str:

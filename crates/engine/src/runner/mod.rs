@@ -13,6 +13,7 @@ use data::step::{self, ForCluster};
 use datafusion::common::tree_node::TreeNode;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::DataFusionError;
+use datafusion::execution::disk_manager::DiskManagerBuilder;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
@@ -110,9 +111,9 @@ impl Local {
         options.optimizer.repartition_file_scans = false;
         // A hash join cannot spill.
         options.optimizer.prefer_hash_join = settings.memory_limit.is_none();
-        let runtime = RuntimeEnvBuilder::new()
-            .with_memory_pool(Arc::new(Pool::new(memory)))
-            .with_max_temp_directory_size(u64::MAX);
+        let runtime = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(Pool::new(memory))).with_disk_manager_builder(
+            DiskManagerBuilder::default().with_temp_file_factory(Arc::new(data::UnnamedSpillFiles)),
+        );
         let mut physical_rules = PhysicalOptimizer::new().rules;
         physical_rules.retain(|rule| settings.optimize || NEEDED_PHYSICAL_RULES.contains(&rule.name()));
         let state = SessionStateBuilder::new()
