@@ -1,9 +1,12 @@
 //! Kafka's messages as Arrow rows, through librdkafka. Every call here blocks.
 
 mod client;
+mod messages;
 mod read;
+mod settings;
 mod write;
 
-pub use client::ClientOptions;
-pub use read::{Fetched, Offsets, ReadOptions, Reader, message_schema};
-pub use write::Writer;
+pub use messages::{headers_type, message_schema};
+pub use read::{Fetched, Positions, ReadOptions, Reader, TopicSet};
+pub use settings::ClientOptions;
+pub use write::{Messages, Writer};

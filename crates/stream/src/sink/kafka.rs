@@ -1,16 +1,18 @@
 //! A Kafka topic.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
 use base::options::{Declared, OptionSpec, Options};
-use base::{Result, Text, error, options};
+use base::{Result, Text, bail, error, options};
 use data::format::{Style, json_writer};
 use data::plan::Runner;
 use data::{Caster, Strictness, types};
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, BinaryBuilder, RecordBatch, StructArray, new_null_array};
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, BinaryBuilder, RecordBatch, StringViewArray, StructArray, new_null_array,
+};
 use datafusion::arrow::datatypes::{DataType, Fields};
-use kafka::{ClientOptions, Writer};
+use kafka::{ClientOptions, Messages, Writer, headers_type};
 use tokio::sync::OnceCell;
 
 use super::{Batch, Sink};
@@ -18,15 +20,15 @@ use crate::blocking;
 use crate::rows::Rows;
 use crate::source::ValueFormat;
 
-const MESSAGE_COLUMNS: [&str; 4] = ["key", "value", "topic", "partition"];
+const MESSAGE_COLUMNS: [&str; 5] = ["key", "value", "topic", "partition", "headers"];
 
 options! {
     pub struct TopicOptions {
-        /// The topic, in place of the path.
+        /// The topic, in place of the path. With neither, each row's column `topic` names its own.
         "topic" topic: Option<Text>,
         /// With `json`, each whole row is a message's value, and a column named `key` is also its key. That is the
         /// default for rows without a column named `value`. Otherwise the columns are `value`, and perhaps `key`,
-        /// `topic` and `partition`.
+        /// `topic`, `partition` and `headers`.
         "valueFormat" format: Option<ValueFormat>,
     }
 }
@@ -35,7 +37,7 @@ pub struct ToKafka {
     topic: String,
     client: ClientOptions,
     wants_json: bool,
-    writer: OnceCell<Arc<Writer>>,
+    writer: OnceCell<Arc<Mutex<Writer>>>,
 }
 
 impl ToKafka {
@@ -52,44 +54,54 @@ impl ToKafka {
         self.wants_json || types::position(fields, "value").is_none()
     }
 
-    async fn writer(&self) -> Result<Arc<Writer>> {
+    async fn writer(&self) -> Result<Arc<Mutex<Writer>>> {
         let client = self.client.clone();
-        self.writer.get_or_try_init(|| blocking(move || Writer::open(&client).map(Arc::new))).await.cloned()
+        self.writer
+            .get_or_try_init(|| blocking(move || Ok(Arc::new(Mutex::new(Writer::open(&client)?)))))
+            .await
+            .cloned()
     }
 
     /// Returns when the brokers have all the rows.
     async fn send(&self, rows: &Rows, runner: &dyn Runner) -> Result<()> {
         let (writer, topic, is_json) = (self.writer().await?, self.topic.clone(), self.is_json(rows.schema.fields()));
-        let (mut batches, caster) = (rows.batches(), Caster::new(runner.clock().timezone(), Strictness::Exact));
+        let (batches, caster) = (rows.batches(), Caster::new(runner.clock().timezone(), Strictness::Exact));
         let send = move || {
-            let sent = batches.try_for_each(|batch| {
-                let batch = batch?;
-                let column = |name, is_used: bool, to: &DataType| {
-                    let Some(at) = types::position(batch.schema_ref().fields(), name).filter(|_| is_used) else {
-                        return Ok(new_null_array(to, batch.num_rows()));
-                    };
-                    let is_bytes = types::is_binary(batch.column(at).data_type());
-                    let own = if is_bytes {
-                        batch.column(at).clone()
-                    } else {
-                        caster.cast(batch.column(at), &types::TEXT)?
-                    };
-                    caster.cast(&own, to)
-                };
-                let values = if is_json { as_json(&batch)? } else { column("value", true, &DataType::Binary)? };
-                let (keys, topics) =
-                    (column("key", true, &DataType::Binary)?, column("topic", !is_json, &types::TEXT)?);
-                let partitions = column("partition", !is_json, &DataType::Int32)?;
-                writer.send(
-                    &topic,
-                    (keys.as_binary(), values.as_binary()),
-                    (topics.as_string_view(), partitions.as_primitive()),
-                )
-            });
-            sent.and(writer.finish())
+            let messages = batches.map(|batch| as_messages(&batch?, &topic, is_json, &caster));
+            writer.lock().unwrap_or_else(PoisonError::into_inner).write(messages)
         };
         blocking(send).await.map_err(|error| error.within(format_args!("cannot write to {}", self.name())))
     }
+}
+
+/// Makes a message of each row. As in Spark, the column `topic` counts only if the save names no `topic`.
+fn as_messages(batch: &RecordBatch, topic: &str, is_json: bool, caster: &Caster) -> Result<Messages> {
+    let column = |name: &str, to: &DataType| {
+        let is_used = !is_json || name == "key";
+        let Some(at) = types::position(batch.schema_ref().fields(), name).filter(|_| is_used) else {
+            return Ok(new_null_array(to, batch.num_rows()));
+        };
+        let own = batch.column(at);
+        if types::is_binary(own.data_type()) || to.is_nested() {
+            return caster.cast(own, to);
+        }
+        caster.cast(&caster.cast(own, &types::TEXT)?, to)
+    };
+    let topics = match topic {
+        "" => column("topic", &types::TEXT)?.as_string_view().clone(),
+        _ => StringViewArray::from_iter_values(std::iter::repeat_n(topic, batch.num_rows())),
+    };
+    if topics.null_count() > 0 {
+        bail!("a row's `topic` is null");
+    }
+    let values = if is_json { as_json(batch)? } else { column("value", &DataType::Binary)? };
+    Ok(Messages {
+        keys: column("key", &DataType::Binary)?.as_binary().clone(),
+        values: values.as_binary().clone(),
+        topics,
+        partitions: column("partition", &DataType::Int32)?.as_primitive().clone(),
+        headers: column("headers", &headers_type())?.as_list().clone(),
+    })
 }
 
 fn as_json(batch: &RecordBatch) -> Result<ArrayRef> {
@@ -113,6 +125,11 @@ impl Sink for ToKafka {
         let fields = no_rows.schema.fields();
         if self.topic.is_empty() && (self.is_json(fields) || types::position(fields, "topic").is_none()) {
             return Err(error!("name a topic, as in kafka.`orders`"));
+        }
+        if let Some(at) = types::position(fields, "headers").filter(|_| !self.is_json(fields))
+            && !Caster::allows(fields[at].data_type(), &headers_type())
+        {
+            bail!("the column `headers` must be an {}", types::name(&headers_type()));
         }
         let is_extra = |name: &&String| !MESSAGE_COLUMNS.iter().any(|known| base::names::same(known, name));
         match fields.iter().map(|field| field.name()).find(is_extra).filter(|_| !self.is_json(fields)) {
