@@ -1,25 +1,19 @@
-//! How a bucket is reached: a statement's options, then the AWS variables.
+//! How a bucket is reached: a statement's options, then the AWS variables, then a profile in `~/.aws`.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
-use std::time::Duration;
 
 use base::options::{Declared, Options};
 use base::{Result, Secrets, bail, choice, error, options};
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Setting};
-use object_store::{BackoffConfig, ClientOptions, HeaderMap, RetryConfig};
+use object_store::{ClientOptions, HeaderMap};
 use serde::{Deserialize, Serialize};
 
+use super::profile::Profile;
+use super::transport::{Connector, RETRIES, TIMEOUT};
+
 const MOST_CLIENTS: usize = 64;
-/// For one request, which carries some megabytes.
-const TIMEOUT: Duration = Duration::from_secs(120);
-/// A server that refuses connections is given up in a few seconds.
-const RETRIES: RetryConfig = RetryConfig {
-    backoff: BackoffConfig { init_backoff: Duration::from_millis(200), max_backoff: Duration::from_secs(2), base: 2.0 },
-    max_retries: 6,
-    retry_timeout: Duration::from_secs(10),
-};
 
 options! {
     pub struct S3Options {
@@ -33,6 +27,9 @@ options! {
         "secretKey" secret_key: Option<String>,
         /// For temporary keys. Default: `AWS_SESSION_TOKEN`.
         "sessionToken" session_token: Option<String>,
+        /// A profile in `~/.aws`, whose keys take the place of those in the environment. Default, where there are no
+        /// other credentials: `AWS_PROFILE`, or `default`.
+        "profile" profile: Option<String>,
         /// In place of keys: `instance` asks the EC2 metadata service for the machine's role, and `anonymous` signs
         /// nothing, for a public bucket.
         "credentials" credentials: Option<Keyless>,
@@ -52,6 +49,9 @@ impl S3Options {
         ["secretKey", "sessionToken"].iter().filter_map(|key| options.get(key)).for_each(|value| secrets.add(value));
         let variables = ["AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"].map(std::env::var);
         variables.iter().flatten().for_each(|value| secrets.add(value));
+        if let Ok(Some(profile)) = Profile::find(options.get("profile").map(|name| name.as_str())) {
+            KEYS[1..].iter().filter_map(|key| profile.get(key.as_ref())).for_each(|value| secrets.add(value));
+        }
     }
 }
 
@@ -88,8 +88,40 @@ impl Settings {
         };
     }
 
+    fn region(&self) -> Option<&str> {
+        self.get(Setting::Region).or(self.get(Setting::DefaultRegion))
+    }
+
     fn endpoint(&self) -> Option<&str> {
         self.get(Setting::S3Endpoint).or(self.get(Setting::Endpoint))
+    }
+
+    fn has_credentials(&self) -> bool {
+        let has = |group: &[Setting]| group.iter().all(|&setting| self.get(setting).is_some());
+        has(&KEYS[..2]) || ROLES.into_iter().any(has)
+    }
+
+    /// Fills the `options` from the profile that they name, or from the usual one if nothing else gives credentials.
+    fn apply_profile(&self, options: &mut S3Options) -> Result<()> {
+        let is_given = options.access_key.is_some() || options.secret_key.is_some() || options.credentials.is_some();
+        if options.profile.is_some() && is_given {
+            bail!("give only one of keys, `profile` and `credentials`");
+        }
+        let has_others = is_given || self.has_credentials() || self.get(Setting::AccessKeyId).is_some();
+        if options.profile.is_none() && has_others {
+            return Ok(());
+        }
+        let Some(profile) = Profile::find(options.profile.as_deref())? else { return Ok(()) };
+        profile.check_keys()?;
+        [options.access_key, options.secret_key, options.session_token] =
+            KEYS.map(|key| profile.get(key.as_ref()).map(str::to_owned));
+        if options.region.is_none() && self.region().is_none() {
+            options.region = profile.get("region").map(str::to_owned);
+        }
+        if options.endpoint.is_none() && self.endpoint().is_none() {
+            options.endpoint = profile.get("endpoint_url").map(str::to_owned);
+        }
+        Ok(())
     }
 
     /// Left without credentials, `object_store` asks the metadata service. Only `instance` may let it.
@@ -112,10 +144,9 @@ impl Settings {
             ROLES.concat().into_iter().for_each(|setting| self.set(setting, None));
             KEYS.into_iter().zip(given).for_each(|(setting, value)| self.set(setting, value));
         }
-        let has = |group: &&[Setting]| group.iter().all(|&setting| self.get(setting).is_some());
-        if !(has(&&KEYS[..2]) || ROLES.iter().any(has) || options.credentials.is_some()) {
+        if !self.has_credentials() && options.credentials.is_none() {
             return Err(error!("S3 needs both an access key and a secret key").hint(
-                "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or give the options `accessKey` and `secretKey`; \
+                "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or give `accessKey` and `secretKey`, or a `profile`; \
                  credentials=\"instance\" uses an EC2 machine's role, and \"anonymous\" reads a public bucket",
             ));
         }
@@ -166,9 +197,9 @@ impl Bucket {
         if !is_name(name) {
             return Err(error!("`s3://{name}/` does not name a bucket").hint("write the path as s3://bucket/folder"));
         }
-        let (options, mut settings) = (S3Options::read(options)?, Settings::from_environment());
-        let region = settings.get(Setting::Region).or(settings.get(Setting::DefaultRegion)).map(str::to_owned);
-        settings.set(Setting::Region, options.region.clone().or(region));
+        let (mut options, mut settings) = (S3Options::read(options)?, Settings::from_environment());
+        settings.apply_profile(&mut options)?;
+        settings.set(Setting::Region, options.region.clone().or(settings.region().map(str::to_owned)));
         settings.set(Setting::DefaultRegion, None);
         settings.set(Setting::S3Endpoint, options.endpoint.clone().or(settings.endpoint().map(str::to_owned)));
         settings.set_credentials(options)?;
@@ -180,9 +211,10 @@ impl Bucket {
         self.settings.endpoint().unwrap_or("Amazon S3")
     }
 
-    fn builder(&self, client: ClientOptions) -> Result<AmazonS3Builder> {
+    fn builder(&self, client: ClientOptions, connector: Connector) -> Result<AmazonS3Builder> {
         let client = client.with_timeout(TIMEOUT).with_allow_http(self.server().starts_with("http:"));
-        let builder = AmazonS3Builder::new().with_client_options(client).with_retry(RETRIES);
+        let builder =
+            AmazonS3Builder::new().with_client_options(client).with_http_connector(connector).with_retry(RETRIES);
         let add = |builder: AmazonS3Builder, (name, value): (&String, &String)| {
             Ok::<_, base::Error>(builder.with_config(name.parse()?, value))
         };
@@ -199,7 +231,7 @@ impl Bucket {
         if clients.len() == MOST_CLIENTS {
             clients.clear();
         }
-        let client = self.builder(ClientOptions::new())?.build()?;
+        let client = self.builder(ClientOptions::new(), Connector { is_known: false })?.build()?;
         clients.insert(self.clone(), client.clone());
         Ok(client)
     }
@@ -209,7 +241,7 @@ impl Bucket {
     pub fn conditional_store(&self, etag: Option<&str>) -> Result<AmazonS3> {
         let mut headers = HeaderMap::new();
         headers.insert(if etag.is_some() { "if-match" } else { "if-none-match" }, etag.unwrap_or("*").parse()?);
-        let builder = self.builder(ClientOptions::new().with_default_headers(headers))?;
+        let builder = self.builder(ClientOptions::new().with_default_headers(headers), Connector { is_known: true })?;
         Ok(builder.with_credentials(self.store()?.credentials().clone()).build()?)
     }
 }

@@ -1,18 +1,13 @@
 //! What a server's refusal or silence means to the user.
 
-use std::time::Duration;
-
 use base::{Error, Result, error};
 use object_store::Error as Failure;
 use object_store::client::HttpError;
 
 use super::Bucket;
 
-/// How long a request that carries next to nothing may take, with its retries.
-const PATIENCE: Duration = Duration::from_secs(20);
-
 /// The text of an element in the server's answer. The rest of that may repeat the request, with its token.
-fn element<'a>(answer: &'a str, name: &str) -> Option<&'a str> {
+pub fn element<'a>(answer: &'a str, name: &str) -> Option<&'a str> {
     Some(answer.split_once(&format!("<{name}>"))?.1.split_once('<')?.0)
 }
 
@@ -22,6 +17,11 @@ pub fn is_conflict(failure: &Failure) -> bool {
         || element(&failure.to_string(), "Code") == Some("NoSuchKey")
 }
 
+/// Whether an error of this type is among the failure's causes.
+pub fn is_caused_by<E: std::error::Error + 'static>(failure: &Failure) -> bool {
+    std::iter::successors(Some(failure as &dyn std::error::Error), |&cause| cause.source()).any(|cause| cause.is::<E>())
+}
+
 impl Bucket {
     fn unreachable(&self, reason: &str) -> Error {
         error!("cannot reach {}: {reason}", self.server()).hint("check `endpoint` or AWS_ENDPOINT_URL").outage()
@@ -29,8 +29,7 @@ impl Bucket {
 
     pub fn explain(&self, failure: Failure) -> Error {
         let (name, server, answer) = (&self.name, self.server(), failure.to_string());
-        let mut causes = std::iter::successors(Some(&failure as &dyn std::error::Error), |&cause| cause.source());
-        let is_unanswered = causes.any(|cause| cause.is::<HttpError>());
+        let is_unanswered = is_caused_by::<HttpError>(&failure);
         let code = element(&answer, "Code");
         if answer.contains("redirect without LOCATION") || code == Some("AuthorizationHeaderMalformed") {
             return error!("the bucket `{name}` is in another region").hint("give `region`, or set AWS_REGION");
@@ -45,6 +44,8 @@ impl Bucket {
             Some("SignatureDoesNotMatch") => {
                 error!("{server} says that the secret key is wrong").hint("check `secretKey` or AWS_SECRET_ACCESS_KEY")
             }
+            Some("ExpiredToken" | "TokenRefreshRequired") => error!("{server} says that the session token has expired")
+                .hint("get new keys, and renew `sessionToken`, AWS_SESSION_TOKEN or the profile"),
             Some("AccessDenied") => error!("{server} denies access to the bucket `{name}`").hint(
                 "a load needs the rights to list and get, and a save also those to put, delete and abort uploads",
             ),
@@ -54,10 +55,9 @@ impl Bucket {
         }
     }
 
-    /// For a small request, such as the first of any load or save: a server that says nothing is given up soon.
-    pub async fn promptly<T>(&self, request: impl Future<Output = Result<T, Failure>>) -> Result<T> {
-        let silent = |_| self.unreachable(&format!("no answer in {} seconds", PATIENCE.as_secs()));
-        tokio::time::timeout(PATIENCE, request).await.map_err(silent)?.map_err(|failure| self.explain(failure))
+    /// Awaits a request, and explains its failure.
+    pub async fn explained<T>(&self, request: impl Future<Output = Result<T, Failure>>) -> Result<T> {
+        request.await.map_err(|failure| self.explain(failure))
     }
 
     /// Asks for an object that may not exist. Under some policies S3 says so by denying access; where access is
@@ -69,6 +69,6 @@ impl Bucket {
                 outcome => outcome.map(Some),
             }
         };
-        self.promptly(found).await
+        self.explained(found).await
     }
 }

@@ -17,13 +17,15 @@ use crate::read::{Input, WILDCARDS, alternatives, is_hidden, partitions};
 
 /// How often a folder is listed before the saves to it are said to leave no gap.
 const MOST_ATTEMPTS: usize = 50;
+/// EMR marks a folder with an object beside it, whose name has this ending.
+const EMR_FOLDER: &str = "_$folder$";
 
 /// Every object whose key starts with `prefix`.
 pub async fn objects(near: &Location, prefix: &str) -> Result<Vec<ObjectMeta>> {
     let (store, mut all, mut page_token) = (near.bucket.store()?, Vec::new(), None);
     loop {
         let options = PaginatedListOptions { page_token, ..PaginatedListOptions::default() };
-        let page = near.bucket.promptly(store.list_paginated(Some(prefix), options)).await?;
+        let page = near.bucket.explained(store.list_paginated(Some(prefix), options)).await?;
         all.extend(page.result.objects);
         page_token = page.page_token;
         if page_token.is_none() {
@@ -46,7 +48,10 @@ fn files(mut objects: Vec<ObjectMeta>, prefix: &str) -> Vec<ObjectMeta> {
         let (key, name) = (object.location.as_ref(), object.location.filename().unwrap_or_default());
         let is_named_as_folder = name.contains('=') || !(name.contains('.') || is_hidden(name));
         let is_folder = object.size == 0 && (folders.contains(key) || is_named_as_folder);
-        !is_folder && name != manifest::NAME && key.split('/').all(|part| part != upload::STAGING)
+        !is_folder
+            && !name.ends_with(EMR_FOLDER)
+            && name != manifest::NAME
+            && key.split('/').all(|part| part != upload::STAGING)
     });
     objects
 }

@@ -10,8 +10,10 @@ pub mod listing;
 mod manifest;
 mod markers;
 pub mod object;
+mod profile;
 mod runtime;
 pub mod target;
+mod transport;
 pub mod upload;
 
 use std::fmt;
@@ -90,7 +92,17 @@ impl Location {
         if self.key.is_empty() {
             return Ok(None);
         }
-        self.bucket.probe(self.bucket.store()?.head(&self.path()?)).await
+        let (store, path) = (self.bucket.store()?, self.path()?);
+        let head = async {
+            match store.head(&path).await {
+                // The answer to a GET has a body, which gives the cause.
+                Err(failure) if errors::is_caused_by::<transport::BadHead>(&failure) => {
+                    Ok(store.get(&path).await?.meta)
+                }
+                outcome => outcome,
+            }
+        };
+        self.bucket.probe(head).await
     }
 
     /// The bytes and the ETag of a small object, if it can be seen.

@@ -3,6 +3,7 @@
 
 use std::collections::{HashSet, VecDeque};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use base::{Result, error};
 use object_store::aws::AmazonS3;
@@ -18,6 +19,7 @@ use crate::write::staging::{name_at, unique_name};
 pub const STAGING: &str = ".tailrace-staging";
 /// Nothing tells a killed save from one that is running, so its uploads are aborted only after this long.
 const ABANDONED_AFTER: chrono::TimeDelta = chrono::TimeDelta::days(7);
+const CLEAR_TIMEOUT: Duration = Duration::from_secs(30);
 /// An upload has at most 10,000 parts, so they grow by this size each time that there are so many more.
 const PART_BYTES: usize = 8 << 20;
 const PARTS_OF_A_SIZE: usize = 500;
@@ -120,7 +122,8 @@ impl Staging {
 
 impl Drop for Staging {
     fn drop(&mut self) {
-        wait(self.clear()).ok();
+        // A server that has made the save fail is not waited for a second time.
+        wait(async { Ok(tokio::time::timeout(CLEAR_TIMEOUT, self.clear()).await) }).ok();
     }
 }
 
@@ -157,7 +160,7 @@ impl Upload {
 
     fn send_part(&mut self) -> Result<()> {
         let (bucket, store, key) = (self.file.bucket.clone(), self.file.bucket.store()?, self.file.path()?);
-        let id = self.id.take().map_or_else(|| wait(bucket.promptly(store.create_multipart(&key))), Ok)?;
+        let id = self.id.take().map_or_else(|| wait(bucket.explained(store.create_multipart(&key))), Ok)?;
         self.id = Some(id.clone());
         let (number, bytes) = (self.sent.len() + self.under_way.len(), std::mem::take(&mut self.buffer));
         self.under_way.push_back(start(async move {
