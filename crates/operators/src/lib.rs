@@ -8,6 +8,7 @@ pub mod distinct;
 mod exec;
 pub mod explode;
 mod input_order;
+mod inspect;
 mod keyed;
 pub mod merge;
 mod node;
@@ -17,5 +18,6 @@ mod survey;
 
 pub use exec::OperatorExec;
 pub use input_order::{HIDDEN, Ordered, RANK, by_partition, in_input_order};
+pub use inspect::exploding;
 pub use keyed::normalise;
 pub use node::{Exchange, OperatorPlanner, Streaming, streaming};

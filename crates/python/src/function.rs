@@ -122,6 +122,11 @@ impl PythonFunction {
         if let Expr::ScalarFunction(call) = expression { call.func.inner().downcast_ref() } else { None }
     }
 
+    /// Returns the name of the Python function that is called, and the code that defines it.
+    pub fn source(&self) -> (&str, &str) {
+        (&self.code.method, &self.code.text)
+    }
+
     /// The type of a call with arguments of these types.
     pub fn result_type(&self, arguments: &[DataType]) -> Result<DataType> {
         arguments.iter().try_for_each(|argument| Shape::of(argument).map(drop))?;

@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::flow::Progress;
 use crate::state;
 
-const FORMAT: u64 = 1;
+pub const FORMAT: u64 = 2;
 const CURRENT: &str = "checkpoint.json";
 const PENDING: &str = "pending.json";
 const UNFINISHED: &str = "unfinished.json";
@@ -32,7 +32,13 @@ pub struct Record {
     pub sources: BTreeMap<String, SourceRecord>,
     /// The steps that have state, in words.
     pub steps: Vec<String>,
+    /// When the script was planned for `steps`, in microseconds since 1970. Their formulas hold that time for `now()`.
+    #[serde(default)]
+    pub planned_at: i64,
     pub sink: String,
+    /// The last batch that had rows for this sink, or 0.
+    #[serde(default)]
+    pub last_written: u64,
     pub state: state::Files,
     pub progress: Progress,
 }
@@ -45,28 +51,39 @@ pub struct SourceRecord {
 }
 
 impl Record {
-    pub fn new(sources: BTreeMap<String, SourceRecord>, steps: Vec<String>, sink: String) -> Self {
-        let (id, state, progress) = (files::write::unique_name(), Default::default(), Default::default());
-        Self { format: FORMAT, id, batch: 0, sources, steps, sink, state, progress }
-    }
-
-    /// Refuses a script for which the stored positions and state would mean something else.
-    pub fn check_fit(&self, script: &Self) -> Result<()> {
-        let listed = |items: Vec<&String>| match items.is_empty() {
-            true => "nothing".to_owned(),
-            false => items.iter().map(|item| item.as_str()).collect::<Vec<_>>().join(", then "),
-        };
-        let differences = [
-            ("reads", listed(self.sources.keys().collect()), listed(script.sources.keys().collect())),
-            ("remembers", listed(self.steps.iter().collect()), listed(script.steps.iter().collect())),
-        ];
-        match differences.into_iter().find(|(_, then, now)| then != now) {
-            Some((verb, then, now)) => {
-                Err(error!("its stream {verb} {then}, but this script {verb} {now}").hint(START_ANEW))
-            }
-            None => Ok(()),
+    pub fn new(sources: BTreeMap<String, SourceRecord>, steps: Vec<String>, planned_at: i64, sink: String) -> Self {
+        Self {
+            format: FORMAT,
+            id: files::write::unique_name(),
+            batch: 0,
+            sources,
+            steps,
+            planned_at,
+            sink,
+            last_written: 0,
+            state: state::Files::new(),
+            progress: Progress::default(),
         }
     }
+
+    /// Refuses a script for which the stored positions would mean something else.
+    pub fn check_sources(&self, script: &Self) -> Result<()> {
+        let names = |record: &Self| Vec::from_iter(record.sources.keys().cloned());
+        check_same("reads", &names(self), &names(script))
+    }
+
+    /// Refuses a script for which the stored state would mean something else.
+    pub fn check_steps(&self, steps: &[String]) -> Result<()> {
+        check_same("remembers", &self.steps, steps)
+    }
+}
+
+fn check_same(verb: &str, stored: &[String], script: &[String]) -> Result<()> {
+    if stored == script {
+        return Ok(());
+    }
+    let listed = |items: &[String]| if items.is_empty() { "nothing".to_owned() } else { items.join(", then ") };
+    Err(error!("its stream {verb} {}, but this script {verb} {}", listed(stored), listed(script)).hint(START_ANEW))
 }
 
 pub struct Checkpoint {
@@ -155,12 +172,22 @@ impl Checkpoint {
         self.scratch.is_none().then(|| self.folder.join(LATE))
     }
 
+    /// Makes `record` the pending one.
     pub fn prepare(&self, record: &Record) -> Result<()> {
+        self.write(record, PENDING)
+    }
+
+    /// Makes `record` the current one, when no batch is under way.
+    pub fn replace(&self, record: &Record) -> Result<()> {
+        self.write(record, CURRENT)
+    }
+
+    fn write(&self, record: &Record, name: &str) -> Result<()> {
         let mut file = File::create(self.folder.join(UNFINISHED))?;
         file.write_all(&serde_json::to_vec_pretty(record)?)?;
         file.sync_all()?;
         sync(&self.state_folder())?;
-        fs::rename(self.folder.join(UNFINISHED), self.folder.join(PENDING))?;
+        fs::rename(self.folder.join(UNFINISHED), self.folder.join(name))?;
         sync(&self.folder)
     }
 

@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use base::options::Micros;
-use base::time::Clock;
+use base::time::{Clock, Moment};
 use base::{At, Result, error, options};
+use chrono::DateTime;
 use data::plan::{self, Runner};
 use data::{format, tasks, types};
 use datafusion::arrow::array::TimestampMicrosecondArray;
@@ -17,9 +18,9 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use operators::Ordered;
 
-use crate::checkpoint::{Checkpoint, Record, SourceRecord};
+use crate::checkpoint::{Checkpoint, FORMAT, Record, SourceRecord};
 use crate::control::{Control, Notify, Retries};
-use crate::flow::{LateRows, Mode, NONE, Outline, Pass};
+use crate::flow::{LateRows, Mode, NONE, Outline, Pass, Wording, describe_steps};
 use crate::rows::Rows;
 use crate::sink::{Batch, Sink};
 use crate::source::{Arrival, Feed, Source, Taken};
@@ -46,8 +47,8 @@ options! {
 /// What a job needs of the session.
 #[async_trait]
 pub trait Host: Send + Sync {
-    /// The saved table, planned for a micro-batch that starts now.
-    async fn plan(&self) -> Result<(LogicalPlan, Clock)>;
+    /// Plans the saved table for a micro-batch that starts at `time`, or else now.
+    async fn plan(&self, time: Option<Moment>) -> Result<(LogicalPlan, Clock)>;
 
     /// Called after each look at the sources.
     fn report(&self, status: &Status);
@@ -112,7 +113,7 @@ impl Job {
     }
 
     /// Takes the checkpoint, settles any batch that a kill has left in doubt, and opens the sources.
-    pub async fn start(self, control: Control) -> Result<Running> {
+    pub async fn start(self, control: Control, host: &dyn Host) -> Result<Running> {
         let (outline, folder) = (Outline::of(&self.table, self.options.mode)?, self.options.folder());
         let within = Checkpoint::within(folder.as_deref());
         let checkpoint = Checkpoint::open(folder.as_deref()).map_err(&within)?;
@@ -120,10 +121,13 @@ impl Job {
         let known = |source: &Arc<Source>| {
             (source.name.clone(), SourceRecord { schema: source.inferred.clone(), ..Default::default() })
         };
-        let own =
-            Record::new(outline.sources.iter().map(known).collect(), outline.descriptions.clone(), self.sink.name());
-        stored.iter().try_for_each(|stored| stored.check_fit(&own)).map_err(&within)?;
-        let mut record = self.recover(&checkpoint, stored.clone().unwrap_or(own), stored.is_some()).await?;
+        let steps = describe_steps(&self.table, self.options.mode, Wording::Formulas)?;
+        let planned_at = self.runner.clock().timestamp_micros();
+        let own = Record::new(outline.sources.iter().map(known).collect(), steps, planned_at, self.sink.name());
+        if let Some(stored) = &stored {
+            self.check_fit(stored, &own, host).await.map_err(&within)?;
+        }
+        let mut record = self.recover(&checkpoint, stored.clone().unwrap_or(own.clone()), stored.is_some()).await?;
         let mut state =
             State::open(&checkpoint.state_folder(), &record.state, self.runner.context()).map_err(&within)?;
         let mut feeds = Vec::new();
@@ -134,17 +138,32 @@ impl Job {
             own.position = feed.position();
             feeds.push((source.clone(), feed));
         }
-        record.sink = self.sink.name();
-        if stored.is_none() {
-            checkpoint.prepare(&record).and_then(|()| checkpoint.commit(&record)).map_err(&within)?;
+        if record.format < FORMAT {
+            record = Record { format: FORMAT, steps: own.steps, planned_at, ..record };
         }
+        checkpoint.replace(&record).map_err(&within)?;
         let retries = Retries::new(control, self.notify.clone(), self.options.patience.into());
         let status = Status { name: self.name.clone(), ..Status::default() };
         Ok(Running { job: self, outline, checkpoint, record, state, feeds, retries, status })
     }
 
+    /// Refuses a script for which the `stored` record would mean something else. `own` describes this script.
+    async fn check_fit(&self, stored: &Record, own: &Record, host: &dyn Host) -> Result<()> {
+        stored.check_sources(own)?;
+        if stored.format == 1 {
+            return stored.check_steps(&describe_steps(&self.table, self.options.mode, Wording::Inputs)?);
+        }
+        let Err(refusal) = stored.check_steps(&own.steps) else { return Ok(()) };
+        // Only the time that stands for `now()` or `${today}` may differ, so the script is planned as it was then.
+        let wall = DateTime::from_timestamp_micros(stored.planned_at).unwrap_or_default().naive_utc();
+        match host.plan(Some(Moment { wall, ..Moment::now() })).await {
+            Ok((table, _)) => stored.check_steps(&describe_steps(&table, self.options.mode, Wording::Formulas)?),
+            Err(_) => Err(refusal),
+        }
+    }
+
     /// The record to go on from: the pending one if the sink has committed its batch, and else the `current` one.
-    async fn recover(&self, checkpoint: &Checkpoint, current: Record, is_stored: bool) -> Result<Record> {
+    async fn recover(&self, checkpoint: &Checkpoint, mut current: Record, is_stored: bool) -> Result<Record> {
         let within = Checkpoint::within(self.options.folder().as_deref());
         let pending = checkpoint.pending().map_err(&within)?.filter(|_| is_stored);
         if let Some(pending) = pending.as_ref().filter(|pending| pending.sink != self.sink.name()) {
@@ -155,7 +174,10 @@ impl Job {
             );
             return Err(within(error.hint("run the earlier script once more, and then change it")));
         }
-        let next = Batch { stream: &current.id, number: current.batch + 1 };
+        if current.sink != self.sink.name() {
+            current = Record { sink: self.sink.name(), last_written: 0, ..current };
+        }
+        let next = Batch { stream: &current.id, number: current.batch + 1, previous: current.last_written };
         let is_committed = self.sink.recover(next, pending.is_some(), &self.no_rows(), &*self.runner).await?;
         match pending.filter(|_| is_committed) {
             Some(pending) => checkpoint.commit(&pending).map(|()| pending),
@@ -219,17 +241,18 @@ impl Running {
     }
 
     async fn batch(&mut self, arrivals: &[Arrival], host: &dyn Host) -> Result<()> {
-        let (rows, state, record, late) = loop {
+        let (rows, state, mut record, late) = loop {
             let outcome = self.compute(arrivals, host).await;
             if let Some(computed) = self.retries.settle(outcome).await? {
                 break computed;
             }
         };
-        let (Job { sink, runner, options, .. }, batch) =
-            (&self.job, Batch { stream: &record.id, number: record.batch });
-        let (has_output, within) =
-            (rows.count() > 0 || options.mode == Mode::Complete, Checkpoint::within(options.folder().as_deref()));
+        let Job { sink, runner, options, .. } = &self.job;
+        let batch = Batch { stream: &self.record.id, number: record.batch, previous: self.record.last_written };
+        let has_output = rows.count() > 0 || options.mode == Mode::Complete;
+        let within = Checkpoint::within(options.folder().as_deref());
         if has_output {
+            record.last_written = record.batch;
             sink.stage(batch, &rows, &**runner).await?;
         }
         self.checkpoint.prepare(&record).map_err(&within)?;
@@ -245,7 +268,7 @@ impl Running {
 
     /// A batch's output, and all that the checkpoint will hold after it.
     async fn compute(&self, arrivals: &[Arrival], host: &dyn Host) -> Result<(Rows, State, Record, LateRows)> {
-        let (Self { outline, job, .. }, (table, now)) = (self, host.plan().await?);
+        let (Self { outline, job, .. }, (table, now)) = (self, host.plan(None).await?);
         if table.schema().fields().iter().map(|field| field.data_type()).ne(job
             .table
             .schema()

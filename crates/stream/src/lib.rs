@@ -34,5 +34,5 @@ pub use status::Status;
 
 /// Runs work that blocks, such as a call of Kafka's library, where it holds up no other.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> base::Result<T> + Send + 'static) -> base::Result<T> {
-    tokio::task::spawn_blocking(work).await?
+    datafusion::common::runtime::SpawnedTask::spawn_blocking(work).await?
 }

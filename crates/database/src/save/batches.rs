@@ -20,6 +20,26 @@ pub struct Batch<'a> {
     pub stream: &'a str,
     /// From 1.
     pub number: u64,
+    /// The last batch that the stream has committed here, or 0. Batches without rows are not committed.
+    pub previous: u64,
+}
+
+impl Batch<'_> {
+    /// Refuses a database whose ledger, in which the stream's last batch is `recorded`, has gone back in time.
+    pub fn check_follows(&self, recorded: u64) -> Result<()> {
+        let Self { stream, previous, .. } = *self;
+        if recorded >= previous {
+            return Ok(());
+        }
+        Err(error!(
+            "the stream has saved its batch {previous}, but the database is at batch {recorded}, so rows are missing; \
+             was it restored from a backup, or replaced?"
+        )
+        .hint(format!(
+            "restore the checkpoint to the same time, or empty the table and give a new checkpointLocation; \
+             to go on without those rows, run: update {LEDGER} set batch = {previous} where stream = '{stream}'"
+        )))
+    }
 }
 
 /// What a batch's rows do to the database.
@@ -102,9 +122,11 @@ impl Transaction<'_> {
     }
 
     async fn apply(&mut self, batch: Batch<'_>, rows: &Rows, change: &Change) -> Result<()> {
-        if self.last_batch(batch.stream).await? == batch.number {
+        let recorded = self.last_batch(batch.stream).await?;
+        if recorded == batch.number {
             return Ok(());
         }
+        batch.check_follows(recorded)?;
         match change {
             // MySQL could not make the table in the step that records the batch.
             Change::Save(..) if self.connection.describe(self.name, self.zone).await?.is_none() => {

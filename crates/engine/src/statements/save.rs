@@ -138,7 +138,7 @@ impl Session {
             return Ok(0);
         }
         let rows = Rows::of(operators::in_input_order(&data, &[])?.unwrap_or(data), &self.runner).await?;
-        sink.commit(Batch { stream: "", number: 1 }, &rows, &self.runner).await?;
+        sink.commit(Batch { stream: "", number: 1, previous: 0 }, &rows, &self.runner).await?;
         self.runner.local.activity.counts().rows_written = rows.count();
         Ok(rows.count())
     }

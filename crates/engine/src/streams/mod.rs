@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use async_trait::async_trait;
 use base::options::Name;
-use base::time::Clock;
+use base::time::{Clock, Moment};
 use base::{At, Result, Span, error};
 use data::plan;
 use datafusion::arrow::array::{ArrayRef, Int64Array, StringViewArray};
@@ -57,8 +57,8 @@ impl SessionHost {
 
 #[async_trait]
 impl Host for SessionHost {
-    async fn plan(&self) -> Result<(LogicalPlan, Clock)> {
-        self.session.plan_again(&self.table).await
+    async fn plan(&self, time: Option<Moment>) -> Result<(LogicalPlan, Clock)> {
+        self.session.plan_again(&self.table, time).await
     }
 
     fn report(&self, status: &Status) {
@@ -122,7 +122,7 @@ impl Session {
         let (mut jobs, mut hosts) = (Vec::new(), Vec::new());
         for Waiting { job, host, .. } in waiting {
             host.status().0.name = job.name.clone();
-            jobs.push(job.start(self.streams.control.clone()).await.at(host.span)?);
+            jobs.push(job.start(self.streams.control.clone(), &host).await.at(host.span)?);
             hosts.push(host);
         }
         if let Some(supervisor) = supervisor {

@@ -53,8 +53,8 @@ impl Session {
         })
     }
 
-    pub(super) async fn plan_again(&self, table: &Name) -> Result<(LogicalPlan, Clock)> {
-        let (mut session, now) = (self.fork(), self.now.unwrap_or_else(Moment::now));
+    pub(super) async fn plan_again(&self, table: &Name, time: Option<Moment>) -> Result<(LogicalPlan, Clock)> {
+        let (mut session, now) = (self.fork(), time.or(self.now).unwrap_or_else(Moment::now));
         let plan = match self.streams.recipes.0.get(&names::fold(&table.text)) {
             Some(recipe) => session.follow(recipe, now, &mut Planned::new()).await?,
             None => self.catalog.table_named(table)?,

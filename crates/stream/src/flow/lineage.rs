@@ -1,4 +1,4 @@
-//! Where a plan's columns come from. Inner names differ from run to run, so a checkpoint describes columns by this.
+//! Traces which of a plan's columns hold the event time, and which inputs each is computed from.
 
 use std::collections::HashMap;
 
@@ -95,7 +95,7 @@ impl<'a> Lineage<'a> {
         }
     }
 
-    /// Such as `id string, [ts, 5] bigint`.
+    /// Lists the expressions as a checkpoint of format 1 did, such as `id string, [ts, 5] bigint`.
     pub fn describe(&self, expressions: &[Expr]) -> String {
         let describe = |expression: &Expr| {
             let kind = types::name(&expression.get_type(self.plan.schema()).unwrap_or(DataType::Null));

@@ -4,6 +4,8 @@
 //! state is run, and becomes its output. What is left is an ordinary batch plan.
 
 mod aggregate;
+mod describe;
+mod formula;
 mod lineage;
 mod step;
 mod support;
@@ -22,6 +24,7 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::compute::{filter_record_batch, not};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
+pub use describe::{Wording, describe_steps};
 use files::{JsonLines, TextFormat};
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryStreamExt};

@@ -6,7 +6,7 @@ use base::{Result, error};
 use data::plan::{self, column};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray};
 use datafusion::arrow::datatypes::DataType;
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::LogicalPlan;
 use operators::{Streaming, streaming};
 
 use super::lineage::{EventTime, Lineage};
@@ -96,40 +96,6 @@ impl Step {
     pub fn forgets(&self) -> bool {
         matches!(self, Self::Distinct(_, Some(_)) | Self::Aggregate(Some(_)))
     }
-
-    /// What it remembers, in words that change when its state would no longer fit.
-    fn describe(&self, node: &LogicalPlan, mode: Mode) -> Result<Option<String>> {
-        let own = |at: &usize| column(node.schema().field(*at).name());
-        let text = match (self, node) {
-            (Self::Watermark(mark), _) => {
-                format!("the watermark of {}", Lineage::of(node).describe(&[column(&mark.time)]))
-            }
-            (Self::Distinct(keys, _), _) => {
-                format!("the keys ({})", Lineage::of(node).describe(&keys.iter().map(own).collect::<Vec<Expr>>()))
-            }
-            (Self::Aggregate(_), LogicalPlan::Aggregate(aggregate)) => {
-                let input = Lineage::of(&aggregate.input);
-                let calls = super::aggregate::calls(aggregate)?.into_iter().map(|call| {
-                    let distinct = if call.params.distinct { "distinct " } else { "" };
-                    let filter = call
-                        .params
-                        .filter
-                        .iter()
-                        .map(|filter| format!(" where {}", input.describe(&[(**filter).clone()])));
-                    format!(
-                        "{}({distinct}{}{})",
-                        call.func.name(),
-                        input.describe(&call.params.args),
-                        String::from_iter(filter)
-                    )
-                });
-                let (calls, mode) = (calls.collect::<Vec<_>>().join(", "), format!("{mode:?}").to_lowercase());
-                format!("{calls} by ({}) in {mode} mode", input.describe(&aggregate.group_expr))
-            }
-            _ => return Ok(None),
-        };
-        Ok(Some(if self.forgets() { text + " for a time" } else { text }))
-    }
 }
 
 /// A plan's steps, each after those that it reads from.
@@ -139,7 +105,6 @@ pub struct Outline {
     /// Each with the number of its source.
     pub marks: Vec<(Mark, usize)>,
     pub time_type: Option<DataType>,
-    pub descriptions: Vec<String>,
     last_source: usize,
 }
 
@@ -155,7 +120,6 @@ impl Outline {
     fn add(&mut self, node: &LogicalPlan, mode: Mode) -> Result<()> {
         node.inputs().into_iter().filter(|input| plan::is_stream(input)).try_for_each(|input| self.add(input, mode))?;
         let Some(step) = Step::of(node, mode)? else { return Ok(()) };
-        self.descriptions.extend(step.describe(node, mode)?);
         match step {
             Step::Source(source) => match self.sources.iter().position(|known| known.name == source.name) {
                 Some(at) if Arc::ptr_eq(&self.sources[at], &source) => self.last_source = at,

@@ -91,8 +91,12 @@ impl Sink for ToDatabase {
             )
             .hint("the checkpoint is an old copy, and would repeat rows; use the newer one"));
         }
+        next.check_follows(last)?;
         if let Change::Save(_, options) = &self.change {
-            self.database.save(no_rows.table()?, &self.table, SaveMode::Ignore, options, runner).await?;
+            // The rows to come are unknown, so a new table has only the key that the script names.
+            let primary_key = Some(options.primary_key.clone().unwrap_or(options.keys.clone()));
+            let options = SaveOptions { primary_key, ..(**options).clone() };
+            self.database.save(no_rows.table()?, &self.table, SaveMode::Ignore, &options, runner).await?;
         }
         if !self.setup.is_empty() {
             self.database.run(&self.setup).await?;

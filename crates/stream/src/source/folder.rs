@@ -30,7 +30,8 @@ use crate::state::{Entries, Keys, NEVER, Store, hash};
 /// A file that was changed more lately than this may be changed again.
 const SETTLING: Duration = Duration::from_millis(500);
 const MOST_BATCH_BYTES: u64 = 256 << 20;
-/// A file is known again by its size and this much of its start and its end.
+const CHECKSUM_BLOCK_BYTES: u64 = 1 << 20;
+/// A checkpoint of format 1 knew a file by its size and this much of its start and its end.
 const SAMPLE_BYTES: u64 = 4096;
 /// Programs write under such names, and rename when they are done.
 const UNFINISHED: [&str; 7] = [".tmp", ".temp", ".part", ".partial", ".filepart", ".crdownload", "._copying_"];
@@ -50,8 +51,10 @@ options! {
 pub struct Taken {
     path: String,
     size: i64,
-    modified: i64,
-    sample: i64,
+    /// The file's [`stamp`] when it last had this content.
+    stamp: i64,
+    /// The [`checksum`] of its content, or its [`sample`] if it was taken under format 1.
+    checksum: i64,
 }
 
 #[derive(Clone)]
@@ -67,6 +70,8 @@ struct Folder {
 struct Watcher {
     folder: Folder,
     taken: HashMap<String, Taken>,
+    /// The files that were found unchanged under a new stamp, which the next batch stores.
+    restamped: HashMap<String, Taken>,
 }
 
 /// Files that are yet to be read.
@@ -83,7 +88,11 @@ pub async fn source(format: &'static dyn Format, load: &Load<'_>) -> Result<Sour
     let path = path.strip_prefix(".").ok().filter(|rest| *rest != "").unwrap_or(&path).to_owned();
     base::guard::check_tree(&path).at(load.path.span())?;
     let (name, watch) = (format!("the folder `{}`", path.display()), WatchOptions::read(load.options)?);
-    let options = load.options.without(&[WatchOptions::SPECS]);
+    let mut options = load.options.without(&[WatchOptions::SPECS]);
+    // Later files could spell their values otherwise, so the first ones do not decide between day and month.
+    if takes_option(format, "inferSpellings") && options.get("inferSpellings").is_none() {
+        options.insert("inferSpellings".into(), "false".into())?;
+    }
     let most_files = watch.most_files.max(1);
     let mut folder =
         Folder { path, format, options, most_files, fields: Fields::empty(), is_inferred: watch.schema.is_none() };
@@ -96,8 +105,23 @@ pub async fn source(format: &'static dyn Format, load: &Load<'_>) -> Result<Sour
     Ok(Source { name, fields: folder.fields.clone(), inferred, span: load.span, opener: Box::new(folder) })
 }
 
-fn modified(file: &Metadata) -> i64 {
-    file.mtime().saturating_mul(1_000_000_000).saturating_add(file.mtime_nsec())
+fn takes_option(format: &dyn Format, name: &str) -> bool {
+    format.options().into_iter().flatten().any(|spec| spec.name() == name)
+}
+
+/// Gives a number that changes whenever a file is written or replaced. A program can set a file's time of
+/// modification back, but not the time of its inode's last change.
+fn stamp(file: &Metadata) -> i64 {
+    let parts = [file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec(), file.ino() as i64];
+    hash(parts.map(i64::to_le_bytes).as_flattened()).into()
+}
+
+fn checksum(input: &Input) -> Result<i64> {
+    let mut crc = flate2::Crc::new();
+    for start in (0..input.size).step_by(CHECKSUM_BLOCK_BYTES as usize) {
+        crc.update(&input.bytes(start..input.size.min(start + CHECKSUM_BLOCK_BYTES))?);
+    }
+    Ok(crc.sum().into())
 }
 
 fn sample(input: &Input) -> Result<i64> {
@@ -174,7 +198,7 @@ impl Folder {
                 .hint(format!("give `schema`, with it or without it; it was: {}", types::schema_text(&self.fields))));
             }
         }
-        if self.format.options().into_iter().flatten().any(|spec| spec.name() == "schema") {
+        if takes_option(self.format, "schema") {
             options.insert("schema".into(), types::schema_text(&self.fields).as_str().into())?;
         }
         let table = self.load(inputs, &options, false, runner).await?;
@@ -196,13 +220,13 @@ impl Folder {
 #[async_trait]
 impl Opener for Folder {
     async fn open(&self, _: Option<Value>, taken: &Store, _: &dyn Runner) -> Result<Box<dyn Feed>> {
-        let mut watcher = Watcher { folder: self.clone(), taken: HashMap::new() };
+        let mut watcher = Watcher { folder: self.clone(), taken: HashMap::new(), restamped: HashMap::new() };
         for entries in taken.scan(0, i64::MIN..NEVER) {
             let entries = entries?.0;
             let values = &entries.columns()[Entries::FIRST_VALUE..];
             for (row, path) in values[0].as_string_view().iter().flatten().enumerate() {
-                let [size, modified, sample] = [1, 2, 3].map(|at| values[at].as_primitive::<Int64Type>().value(row));
-                watcher.taken.insert(path.to_owned(), Taken { path: path.to_owned(), size, modified, sample });
+                let [size, stamp, checksum] = [1, 2, 3].map(|at| values[at].as_primitive::<Int64Type>().value(row));
+                watcher.taken.insert(path.to_owned(), Taken { path: path.to_owned(), size, stamp, checksum });
             }
         }
         Ok(Box::new(watcher))
@@ -225,23 +249,20 @@ impl Taken {
         let values = vec![
             paths(&keys.firsts),
             numbers(|file| file.size),
-            numbers(|file| file.modified),
-            numbers(|file| file.sample),
+            numbers(|file| file.stamp),
+            numbers(|file| file.checksum),
         ];
         store.put(&keys, |_| NEVER, values)
     }
 
-    /// A copy or a `touch` changes the time alone.
-    fn check_same(&mut self, path: &Path, file: &Metadata) -> Result<()> {
-        if self.size != file.len() as i64
-            || (self.modified != modified(file) && self.sample != sample(&*Input::open(path, Vec::new())?)?)
-        {
+    /// Refuses other content under this file's name. A copy or a `touch` passes.
+    fn check_same(&self, input: &Input) -> Result<()> {
+        if self.size != input.size as i64 || (self.checksum != sample(input)? && self.checksum != checksum(input)?) {
             return Err(error!("{} was changed after the stream had read its {} bytes", self.path, self.size).hint(
                 "move it out of the folder, and add any new rows under a new name; \
                  to add a file safely, write it under a name that starts with `.` and rename it",
             ));
         }
-        self.modified = modified(file);
         Ok(())
     }
 }
@@ -251,7 +272,11 @@ impl Watcher {
         let (mut listing, mut bytes, written) = (Listing::default(), 0, std::cell::LazyCell::new(open_for_writing));
         for (found, file) in self.folder.files()? {
             if let Some(taken) = self.taken.get_mut(&*found.0.to_string_lossy()) {
-                taken.check_same(&found.0, &file)?;
+                if taken.stamp != stamp(&file) || taken.size != file.len() as i64 {
+                    taken.check_same(&*Input::open(&found.0, Vec::new())?)?;
+                    taken.stamp = stamp(&file);
+                    self.restamped.insert(taken.path.clone(), taken.clone());
+                }
                 continue;
             }
             let age = SystemTime::now().duration_since(file.modified()?).unwrap_or_else(|ahead| ahead.duration());
@@ -288,14 +313,17 @@ impl Feed for Watcher {
             taken.push(Taken {
                 path: input.name.clone(),
                 size: input.size as i64,
-                modified: modified(&listed),
-                sample: sample(&input)?,
+                stamp: stamp(&listed),
+                checksum: checksum(&input)?,
             });
             inputs.push(input);
             lag -= 1;
         }
         let rows = if inputs.is_empty() { None } else { Some(self.folder.read(&inputs, runner).await?) };
         self.taken.extend(taken.iter().map(|file| (file.path.clone(), file.clone())));
+        if rows.is_some() {
+            taken.extend(std::mem::take(&mut self.restamped).into_values());
+        }
         let note =
             held_open.map(|path| format!("waiting for {}, which a program has open for writing", path.display()));
         Ok(Arrival { rows, position: self.position(), lanes: vec![Lane::new("files", lag)], lag, taken, note })
