@@ -6,7 +6,7 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::{FORMATS, files_in, numbers};
-use crate::support::Scratch;
+use crate::support::{Scratch, wait_until};
 
 /// Starts a save that would take hours, and signals it once it has written something.
 fn interrupt(scratch: &Scratch, save: &str, signal: Signal) {
@@ -80,4 +80,33 @@ fn appends_at_the_same_time_lose_no_row() {
         let found = scratch.run(&format!("load {target} as t; select distinct n from t where n > 0 order by n")).rows();
         assert_eq!(found.iter().map(|row| row["n"].as_i64().unwrap()).collect::<Vec<_>>(), saved, "{path}");
     }
+}
+
+#[test]
+fn a_killed_run_leaves_no_spill_files() {
+    let scratch = Scratch::new();
+    let folder = scratch.path("tmp");
+    std::fs::create_dir(&folder).unwrap();
+    let script = "select id, md5(cast(id as string)) as s from range(1000000000) order by s as t; save t as json.`out`";
+    let mut command = scratch.command();
+    command.env("TMPDIR", &folder).args(["run", "--memory-limit", "32MB", "--threads", "1", "-c", script]);
+    let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let has_spilled = wait_until(|| {
+        let open = std::fs::read_dir(format!("/proc/{}/fd", child.id())).unwrap().flatten();
+        open.filter_map(|link| link.path().read_link().ok()).any(|file| file.starts_with(&folder))
+    });
+    child.kill().unwrap();
+    child.wait().unwrap();
+    assert!(has_spilled);
+    assert_eq!(folder.read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn the_next_run_removes_a_scratch_folder_that_nobody_holds() {
+    let scratch = Scratch::new();
+    let held = data::LockedFolder::new(&scratch.path(""), "work-").unwrap();
+    scratch.write("work-of-a-killed-run/a", "");
+    let next = data::LockedFolder::new(&scratch.path(""), "work-").unwrap();
+    assert!(held.path().is_dir() && next.path().is_dir());
+    assert_eq!(scratch.path("").read_dir().unwrap().count(), 2);
 }

@@ -1,5 +1,7 @@
 //! Loading and saving files, where a case in `tests/cases/files.cases` cannot make the input or see the result.
 
+mod access;
+mod appending;
 mod bad_records;
 mod doubts;
 mod encodings;
@@ -8,6 +10,9 @@ mod foreign;
 mod interrupted;
 mod large;
 mod limits;
+mod outside_readers;
+mod publishing;
+mod quirks;
 mod round_trip;
 mod saving;
 mod spellings;

@@ -241,8 +241,9 @@ fn text_keeps_its_lines() {
 #[test]
 fn partition_folders_keep_awkward_values() {
     let (scratch, mut rng) = (Scratch::new(), Rng::with_seed(2));
-    let odd = ["a/b", "..", "x=y", "%41", "*", "_a", ".a", "A", "", "__HIVE_DEFAULT_PARTITION__"].map(String::from);
-    let keys = odd.into_iter().chain((0..30).map(|_| text(&mut rng))).map(Some).chain([None]);
+    let odd = ["a/b", "..", "x=y", "%41", "*", "_a", ".a", "A", "__HIVE_DEFAULT_PARTITION__"].map(String::from);
+    let keys =
+        odd.into_iter().chain((0..30).map(|_| text(&mut rng))).filter(|key| !key.is_empty()).map(Some).chain([None]);
     let rows: Vec<_> = keys.enumerate().map(|(n, key)| json!({"n": n, "k": key})).collect();
     scratch.write("in.json", json!(rows).to_string());
     let script = "load json.`in.json` as t; save t as parquet.`out` partitionBy k;

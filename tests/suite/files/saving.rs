@@ -167,3 +167,23 @@ fn a_name_says_what_the_file_holds() {
     assert_eq!(scratch.run("load csv.`t.tsv` as t; select _c1 from t;").rows(), [serde_json::json!({"_c1": "x,y"})]);
     scratch.run("select 1 as a as t; save t as parquet.`t.parquet.gz`;").assert_error(&["leave .gz off"]);
 }
+
+#[test]
+fn a_glob_reads_each_file_that_it_stands_for_once() {
+    let scratch = Scratch::new();
+    for (n, file) in ["in/a.json", "in/b/a.json", "in/b/c/a.json", "in/d.json", "in/_e/a.json"].iter().enumerate() {
+        scratch.write(file, json!({"n": n}).to_string());
+    }
+    let globs: [(_, &[_]); 5] = [
+        ("in/**", &[0, 1, 2, 3]),
+        ("./in/**/a.json", &[0, 1, 2]),
+        ("*/*/a.json", &[1]),
+        ("in/{d,{a,b/a}}.json", &[0, 1, 3]),
+        ("in/{b,b/c}/", &[1, 2]),
+    ];
+    for (glob, expected) in globs {
+        assert_eq!(numbers(&scratch, &format!("json.`{glob}`")), expected, "{glob}");
+    }
+    let too_many = "{0,1,2,3,4,5,6,7,8,9}".repeat(5);
+    scratch.run(&format!("load json.`in/{too_many}` as t")).assert_error(&["at most 10000"]);
+}
