@@ -31,12 +31,14 @@ pub struct Quoting {
     pub backslash: bool,
     /// `'''` opens a block in which nothing is escaped.
     pub blocks: bool,
+    /// A quote is escaped by doubling it, even where a backslash would do.
+    pub doubles_quotes: bool,
 }
 
 impl Quoting {
-    pub const SCRIPT: Self = Self { backslash: true, blocks: true };
-    pub const SPARK_SQL: Self = Self { backslash: true, blocks: false };
-    pub const STANDARD_SQL: Self = Self { backslash: false, blocks: false };
+    pub const SCRIPT: Self = Self { backslash: true, blocks: true, doubles_quotes: false };
+    pub const SPARK_SQL: Self = Self { backslash: true, blocks: false, doubles_quotes: false };
+    pub const STANDARD_SQL: Self = Self { backslash: false, blocks: false, doubles_quotes: true };
 }
 
 impl Text {
@@ -161,6 +163,14 @@ impl Text {
         let mut sql = Self::default();
         let (mut at, mut copied) = (0, 0);
         while let Some(&quote) = self.as_bytes().get(at) {
+            // In `5-${n}`, a negative value must not start a comment.
+            if self.as_bytes()[at..].starts_with(b"--") && self.marks[at].depth != self.marks[at + 1].depth {
+                at += 1;
+                sql.push_slice(self, copied..at);
+                sql.push_as(" ", self, at);
+                copied = at;
+                continue;
+            }
             let Some(end) = b"'\"`".contains(&quote).then(|| self.quoted_end(at, quoting)).flatten() else {
                 at = self.comment_end(at).unwrap_or(at + 1);
                 continue;
@@ -174,7 +184,8 @@ impl Text {
                     inside += 1;
                 } else if is_backslash || (byte == quote && !self.is_active(inside, at)) {
                     sql.push_slice(self, copied..inside);
-                    sql.push_as(if backslash { "\\" } else { &self[inside..=inside] }, self, inside);
+                    let is_doubled = quoting.doubles_quotes || !backslash;
+                    sql.push_as(if is_doubled { &self[inside..=inside] } else { "\\" }, self, inside);
                     copied = inside;
                 }
                 inside += 1;

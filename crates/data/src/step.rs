@@ -1,7 +1,7 @@
 //! Reading and writing as plain data, which a task on another machine can carry out.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use base::Result;
 use datafusion::arrow::array::{AsArray, LargeBinaryArray, RecordBatch};
@@ -29,7 +29,14 @@ pub type Batches = BoxStream<'static, Result<RecordBatch>>;
 
 /// In a session's configuration, it says that the plan is being made for a cluster.
 #[derive(Default)]
-pub struct ForCluster;
+pub struct ForCluster(Mutex<Vec<Box<dyn Send>>>);
+
+impl ForCluster {
+    /// Keeps something that the job's tasks depend on, such as a database's snapshot, until the job has ended.
+    pub fn hold(&self, resource: impl Send + 'static) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).push(Box::new(resource));
+    }
+}
 
 pub fn is_for_cluster(session: &dyn Session) -> bool {
     session.config().get_extension::<ForCluster>().is_some()

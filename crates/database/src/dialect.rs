@@ -2,13 +2,14 @@
 
 use async_trait::async_trait;
 use base::time::Tz;
-use base::{Error, Quoting, Result};
+use base::{Error, Result};
 use datafusion::arrow::array::RecordBatch;
 use futures::stream::BoxStream;
 
 use crate::parameters::Parameter;
 use crate::read::RowSink;
 use crate::save::TableOperations;
+use crate::session::Session;
 use crate::table::{Column, Table, TableName};
 
 /// A small result, as text.
@@ -29,7 +30,7 @@ pub fn is_transient(error: &Error) -> bool {
 }
 
 #[async_trait]
-pub trait Connection: Send + TableOperations {
+pub trait Connection: Session + TableOperations {
     /// Gives the number of rows that the statement matched.
     async fn execute(&mut self, sql: &str) -> Result<u64>;
 
@@ -61,16 +62,17 @@ pub struct NewColumn {
 
 /// The defaults are standard SQL.
 pub trait Dialect: Send + Sync {
-    fn quoting(&self) -> Quoting {
-        Quoting::STANDARD_SQL
-    }
-
     fn quote(&self, name: &str) -> String {
         format!("\"{}\"", name.replace('"', "\"\""))
     }
 
     fn text(&self, text: &str) -> String {
         format!("'{}'", text.replace('\'', "''"))
+    }
+
+    /// Spells an instant for a comparison with a column of instants, if the server has an exact way.
+    fn instant(&self, _utc: &str) -> Option<String> {
+        None
     }
 
     fn table(&self, name: &TableName) -> String {
@@ -85,15 +87,6 @@ pub trait Dialect: Send + Sync {
     /// Whether a rollback undoes `create` and `alter`.
     fn has_transactional_ddl(&self) -> bool {
         true
-    }
-
-    fn begin(&self) -> &'static str {
-        "begin"
-    }
-
-    /// A query that waits until no other save is at work on the table, and a statement that lets the next one in.
-    fn turn(&self, _table: &TableName) -> Option<(String, String)> {
-        None
     }
 
     /// Keeps others from adding rows that are about to be replaced, or that refer to them.

@@ -12,9 +12,12 @@ mod pool;
 mod postgres;
 mod read;
 mod save;
+mod script_sql;
+mod session;
 mod sqlite;
 mod table;
 mod text_rows;
+mod tls;
 
 pub use config::{Config, ConnectOptions};
 pub use pool::Database;

@@ -1,13 +1,15 @@
 //! Rows as the parameters of a script's own statement. They are sent apart from its text, so they stay values.
 
 use base::{Result, Text, error};
+use chrono::{DateTime, NaiveDateTime};
 use data::format::{self, Style};
 use data::types;
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use datafusion::arrow::compute::cast;
-use datafusion::arrow::datatypes::{DataType, Float64Type, Int64Type};
+use datafusion::arrow::datatypes::{DataType, Float64Type, Int64Type, TimeUnit, TimestampMicrosecondType};
 
-use crate::dialect::Dialect;
+use crate::Database;
+use crate::script_sql::Tokens;
 use crate::text_rows::plain;
 
 #[derive(Clone, Debug)]
@@ -17,39 +19,49 @@ pub enum Parameter {
     Float(f64),
     Text(String),
     Bytes(Vec<u8>),
+    /// An instant, as its time in UTC.
+    Instant(NaiveDateTime),
 }
 
 /// The statement with the dialect's placeholder for each `?`, of which it must have one for each column.
-pub fn with_placeholders(statement: &Text, columns: usize, dialect: &dyn Dialect) -> Result<String> {
-    let (sql, mut out, mut at, mut count) = (statement.to_sql(dialect.quoting()), String::new(), 0, 0);
-    while let Some(next) = sql[at..].chars().next() {
-        let end = match next {
-            '\'' | '"' | '`' => sql.quoted_end(at, dialect.quoting()),
-            _ => sql.comment_end(at),
-        };
-        let end = end.unwrap_or(at + next.len_utf8()).min(sql.len());
-        count += usize::from(next == '?');
-        out += &if next == '?' { dialect.placeholder(count) } else { sql[at..end].to_owned() };
-        at = end;
-    }
+pub fn with_placeholders(statement: &Text, columns: usize, database: &Database) -> Result<String> {
+    let sql = statement.to_sql(database.quoting());
+    let tokens = Tokens::of(&sql, database.product(), database.quoting());
+    let marks = (0..tokens.count()).filter(|at| tokens.is(*at, "?"));
+    let changes: Vec<_> =
+        marks.zip(1..).map(|(at, number)| (at..at + 1, database.dialect.placeholder(number))).collect();
+    let count = changes.len();
     if count != columns {
         return Err(error!("the statement has {count} `?`, and the rows have {columns} columns")
             .hint("select one column for each `?`, in that order")
             .at(statement.span()));
     }
-    Ok(out)
+    Ok(tokens.changed(changes))
 }
 
 pub fn of_rows(batch: &RecordBatch) -> Result<Vec<Vec<Parameter>>> {
     let mut rows = vec![Vec::with_capacity(batch.num_columns()); batch.num_rows()];
     for column in batch.columns() {
-        let values = of_column(&plain(column)?)?;
+        let values = of_column(column)?;
         rows.iter_mut().zip(values).for_each(|(row, value)| row.push(value.unwrap_or(Parameter::Null)));
     }
     Ok(rows)
 }
 
 fn of_column(column: &ArrayRef) -> Result<Vec<Option<Parameter>>> {
+    if let DataType::Timestamp(_, zone @ Some(_)) = column.data_type() {
+        let values = cast(column, &DataType::Timestamp(TimeUnit::Microsecond, zone.clone()))?;
+        let instant = |micros| {
+            let time = DateTime::from_timestamp_micros(micros).ok_or_else(|| error!("an instant is out of range"))?;
+            Ok(Parameter::Instant(time.naive_utc()))
+        };
+        return values
+            .as_primitive::<TimestampMicrosecondType>()
+            .iter()
+            .map(|value| value.map(instant).transpose())
+            .collect();
+    }
+    let column = &plain(column)?;
     Ok(match column.data_type() {
         kind if kind.is_signed_integer() => {
             let values = cast(column, &DataType::Int64)?;

@@ -5,11 +5,12 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use base::time::Tz;
-use base::{Error, Result, Text, error};
+use base::{At, Error, Quoting, Result, Text, error};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::config::{Config, Product};
+use crate::config::{Config, Host, Product, WantedServer};
 use crate::dialect::{Connection, Dialect, cell};
+use crate::session::CancelOnDrop;
 use crate::table::{Table, TableName};
 use crate::{mysql, postgres, sqlite};
 
@@ -18,21 +19,35 @@ pub struct Database {
     pub(crate) dialect: &'static dyn Dialect,
     idle: Mutex<Vec<Box<dyn Connection>>>,
     permits: Arc<Semaphore>,
+    /// How the latest connection reads the strings of a script's SQL.
+    quoting: Mutex<Quoting>,
     /// Holds SQLite's `:memory:`, which several connections could not share.
     _scratch: Option<tempfile::TempDir>,
 }
 
-/// A connection in use. It goes back to the pool only by [`Self::release`]; dropping it closes it, which
-/// makes the server roll back.
+/// A connection in use. It goes back to the pool only by [`Self::release`]. Dropping it cancels its statement and
+/// closes it, which makes the server roll back.
 pub struct Lease {
+    /// This comes first, since a pooler takes the request only while the connection is open.
+    cancel: CancelOnDrop,
     connection: Box<dyn Connection>,
     database: Arc<Database>,
     _permit: OwnedSemaphorePermit,
 }
 
 impl Lease {
-    pub fn release(self) {
+    pub fn release(mut self) {
+        self.cancel.disarm();
         self.database.idle.lock().unwrap_or_else(PoisonError::into_inner).push(self.connection);
+    }
+
+    /// Closes a connection that is running no statement.
+    pub fn close(mut self) {
+        self.cancel.disarm();
+    }
+
+    pub fn product(&self) -> Product {
+        self.database.config.product
     }
 
     /// The table, or an error that suggests another.
@@ -86,7 +101,8 @@ impl Database {
             Product::Postgres => (&postgres::Postgres, config.least_connections),
         };
         let permits = Arc::new(Semaphore::new(config.most_connections));
-        let database = Arc::new(Self { config, dialect, idle: Mutex::default(), permits, _scratch: scratch });
+        let quoting = Mutex::new(Quoting { backslash: config.product == Product::MySql, ..Quoting::STANDARD_SQL });
+        let database = Arc::new(Self { config, dialect, idle: Mutex::default(), permits, quoting, _scratch: scratch });
         futures::future::try_join_all((0..first).map(|_| database.lease())).await?.into_iter().for_each(Lease::release);
         Ok(database)
     }
@@ -98,13 +114,17 @@ impl Database {
             && (self.config.product != Product::Sqlite || file(self) == file(other))
     }
 
+    /// Whether a script's own statements could reach the `other`, as SQLite's `attach` reaches any file.
+    pub fn may_reach(&self, other: &Self) -> bool {
+        self.config.product == other.config.product
+    }
+
     /// Whether tasks on a cluster can read it. SQLite's locks do not hold on a shared disk, and on another machine a
     /// loopback address would lead to another server.
     pub fn is_in_reach(&self, from_this_machine: bool) -> bool {
-        let host = self.config.host.trim_matches(['[', ']']);
         let is_own = |ip: std::net::IpAddr| ip.is_loopback() || ip.is_unspecified();
-        let is_local = host.eq_ignore_ascii_case("localhost") || host.parse().is_ok_and(is_own);
-        self.config.product != Product::Sqlite && (from_this_machine || !is_local)
+        let is_local = |host: &Host| host.name.eq_ignore_ascii_case("localhost") || host.name.parse().is_ok_and(is_own);
+        self.config.product != Product::Sqlite && (from_this_machine || !self.config.hosts.iter().any(is_local))
     }
 
     /// How a task on another machine logs in.
@@ -119,9 +139,12 @@ impl Database {
         self.config.most_connections
     }
 
-    /// SQL that a script wrote for this server, with what its variables supplied kept as text.
-    pub(crate) fn own_sql(&self, sql: &Text) -> String {
-        sql.to_sql(self.dialect.quoting()).trim().trim_end_matches(';').to_owned()
+    pub(crate) fn product(&self) -> Product {
+        self.config.product
+    }
+
+    pub(crate) fn quoting(&self) -> Quoting {
+        *self.quoting.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// A connection that does not make a SQLite file where there is none.
@@ -138,43 +161,99 @@ impl Database {
     }
 
     pub(crate) async fn lease(self: &Arc<Self>) -> Result<Lease> {
-        let permit = self.permits.clone().acquire_owned().await?;
-        let lease = |connection| Lease { connection, database: self.clone(), _permit: permit };
+        self.lease_with(self.permits.clone().acquire_owned().await?).await
+    }
+
+    /// Returns a connection only if one can be had without waiting for another to be released.
+    pub(crate) async fn spare_lease(self: &Arc<Self>) -> Option<Lease> {
+        self.lease_with(self.permits.clone().try_acquire_owned().ok()?).await.ok()
+    }
+
+    async fn lease_with(self: &Arc<Self>, permit: OwnedSemaphorePermit) -> Result<Lease> {
+        let lease = |connection: Box<dyn Connection>| Lease {
+            cancel: connection.cancel_request(),
+            connection,
+            database: self.clone(),
+            _permit: permit,
+        };
         let next_idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner).pop();
         while let Some(mut connection) = next_idle() {
             // The server may have closed it in the meantime.
-            if connection.query("select 1").await.is_ok() {
+            if connection.reset().await.is_ok() {
                 return Ok(lease(connection));
             }
         }
-        let opening = async {
-            match self.config.product {
-                Product::Sqlite => sqlite::open(&self.config),
-                Product::MySql => mysql::open(&self.config).await,
-                Product::Postgres => postgres::open(&self.config).await,
-            }
-        };
-        let opened = tokio::time::timeout(self.config.timeout, opening).await;
-        let opened = opened.unwrap_or_else(|_| Err(error!("no answer in {:?}", self.config.timeout)));
-        opened.map(lease).map_err(|error| {
+        let connection = self.open().await.map_err(|error| {
             let error = error.within(format_args!("cannot connect to {}", self.config.address())).outage();
             if error.advice().is_none() {
                 error.hint("check the URL, the user and the password, and that the server is running")
             } else {
                 error
             }
-        })
+        })?;
+        *self.quoting.lock().unwrap_or_else(PoisonError::into_inner) = connection.quoting();
+        Ok(lease(connection))
+    }
+
+    /// Connects to the first of the URL's hosts that answers and is of the wanted kind.
+    async fn open(&self) -> Result<Box<dyn Connection>> {
+        use WantedServer::{PreferPrimary, PreferSecondary};
+        let Config { product, hosts, timeout, wanted_server, .. } = &self.config;
+        if *product == Product::Sqlite {
+            return sqlite::open(&self.config);
+        }
+        let (mut second_best, mut failures) = (None, Vec::new());
+        for host in hosts {
+            let opened = tokio::time::timeout(*timeout, self.open_at(host)).await;
+            let error = match opened.unwrap_or_else(|_| Err(error!("no answer in {timeout:?}"))) {
+                Ok((connection, true)) => return Ok(connection),
+                Ok((connection, false)) if matches!(wanted_server, PreferPrimary | PreferSecondary) => {
+                    second_best.get_or_insert(connection);
+                    continue;
+                }
+                Ok(_) => {
+                    let kind = if *wanted_server == WantedServer::Primary { "a secondary" } else { "the primary" };
+                    error!("the server is {kind}").hint("`targetServerType` asks for the other kind")
+                }
+                Err(error) => error,
+            };
+            if hosts.len() == 1 {
+                return Err(error);
+            }
+            failures.push(format!("{host}: {}", error.message()));
+        }
+        second_best.ok_or_else(|| Error::new(failures.join("; ")))
+    }
+
+    /// Returns a new connection, and whether its server is of the wanted kind.
+    async fn open_at(&self, host: &Host) -> Result<(Box<dyn Connection>, bool)> {
+        let mut connection = match self.config.product {
+            Product::MySql => mysql::open(&self.config, host).await?,
+            _ => postgres::open(&self.config, host).await?,
+        };
+        let is_wanted = match self.config.wanted_server {
+            WantedServer::Any => true,
+            WantedServer::Primary | WantedServer::PreferPrimary => connection.is_primary().await?,
+            WantedServer::Secondary | WantedServer::PreferSecondary => !connection.is_primary().await?,
+        };
+        Ok((connection, is_wanted))
     }
 
     /// Runs a script's own statements in order, and gives the rows that each changed.
     pub async fn run(self: &Arc<Self>, statements: &[Text]) -> Result<Vec<u64>> {
-        // They may change the session, so the connection is not used again.
         let mut connection = self.lease().await?;
         let mut counts = Vec::new();
         for statement in statements {
-            counts
-                .push(connection.execute(&self.own_sql(statement)).await.map_err(|error| error.at(statement.span()))?);
+            let sql = connection.statement(statement).await?;
+            counts.push(connection.execute(&sql).await.at(statement.span())?);
         }
+        if connection.is_in_transaction().await? {
+            connection.rollback().await?;
+            return Err(error!("the statements began a transaction and did not commit it, so it was rolled back")
+                .hint("end them with `commit`; a transaction cannot reach from one `!jdbc` to the next"));
+        }
+        // They may have changed the session, so the connection is not used again.
+        connection.close();
         Ok(counts)
     }
 }

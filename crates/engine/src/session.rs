@@ -208,6 +208,8 @@ impl Session {
 
     pub fn listen(&mut self, listener: impl Fn(Event) + Send + Sync + 'static) {
         self.listener = Arc::new(listener);
+        let listener = self.listener.clone();
+        self.activity().on_announcement(Arc::new(move |note| listener(Event::Note(note))));
     }
 
     /// The counts of the running statement, which another thread may watch.

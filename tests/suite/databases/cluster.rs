@@ -43,3 +43,9 @@ fn a_save_that_loses_an_executor_stores_each_row_once() {
         );
     });
 }
+
+#[test]
+fn executors_read_a_changing_table_from_one_snapshot() {
+    let cluster = Cluster::start();
+    on(SERVERS, |db| super::reading::assert_one_snapshot(db, |script| cluster.run(&db.scratch, &db.connected(script))));
+}

@@ -4,10 +4,10 @@ use serde_json::json;
 
 use super::*;
 
-const READ: &str = r#"load jdbc.`db.t` where directQuery="select 1 as n" as t;"#;
+pub const READ: &str = r#"load jdbc.`db.t` where directQuery="select 1 as n" as t;"#;
 
 #[track_caller]
-fn assert_connects(outcome: Outcome) {
+pub fn assert_connects(outcome: Outcome) {
     assert_eq!(outcome.rows(), [json!({"n": 1})]);
 }
 
@@ -202,4 +202,93 @@ fn a_servers_request_for_a_local_file_is_refused() {
         db.run(script).assert_error(&["driver-statement-0"]);
         assert_eq!(db.stored(), ["1"]);
     });
+}
+
+#[test]
+fn no_part_of_a_password_is_in_an_error_about_its_url() {
+    for url in [
+        "jdbc:mysql://127.0.0.1/shop?user=app&password=open&sesame=71",
+        "jdbc:mysql://app:71/sesame@127.0.0.1/shop",
+        "jdbc:mysql://app:71?sesame@127.0.0.1/shop",
+        "jdbc:postgresql://127.0.0.1/shop;user=app;password=sesame",
+        "app/sesame@127.0.0.1:1521",
+    ] {
+        let script = format!(r#"connect jdbc where url="${{url}}" as db; {READ}"#);
+        let outcome = Scratch::new().run_with(&script, &["--set", &format!("url={url}")]);
+        outcome.assert_error(&[]);
+        assert_hides(&outcome, "sesame");
+    }
+}
+
+#[test]
+fn a_read_only_url_changes_nothing() {
+    on(SERVERS, |db| {
+        db.sql("create table t (n int); insert into t values (1)");
+        let url = format!("{}?readOnly=true", db.url());
+        assert_connects(db.run_at(&url, "load jdbc.`db.t` as t;"));
+        for script in [&saving("overwrite", "select 2 as n", ""), r#"!jdbc db "delete from t";"#, "!dropTable db.t;"] {
+            db.run_at(&url, script).assert_error(&[db.pick("", "read-only", "READ ONLY")]);
+        }
+        assert_eq!(db.stored(), ["1"]);
+    });
+}
+
+#[test]
+fn hosts_are_tried_until_one_is_of_the_wanted_kind() {
+    on(SERVERS, |db| {
+        let closed = format!("127.0.0.1:{}", servers::free_port());
+        let url = db.url().replace("//", &format!("//{closed},"));
+        for parameters in ["", "?targetServerType=primary", "?targetServerType=preferSecondary"] {
+            assert_connects(db.run_at(&format!("{url}{parameters}"), READ));
+        }
+        db.run_at(&format!("{url}?targetServerType=secondary"), READ).assert_error(&[
+            &closed,
+            "refused",
+            "is the primary",
+        ]);
+        assert_connects(db.run_at(&url.replace("mysql:", "mariadb:sequential:"), READ));
+    });
+}
+
+#[test]
+fn a_replica_among_the_hosts_is_passed_over() {
+    as_owner(&[MySql], |db| {
+        let (name, replica) = (&db.name, servers::start_mysql(servers::Folder::new(), &["--read-only"]));
+        let sql = format!(
+            "create database {name}; create user {name} identified by '{PASSWORD}'; grant all on {name}.* to {name}"
+        );
+        ask(replica.mariadb("mysql"), &sql);
+        let url = db.url().replace("//", &format!("//127.0.0.1:{},", replica.port));
+        db.run_at(&url, &saving("append", "select 1 as n", "")).rows();
+        assert_eq!(db.stored(), ["1"]);
+        db.run_at(&format!("{url}?targetServerType=secondary"), "load jdbc.`db.t` as t;")
+            .assert_error(&["unknown table"]);
+    });
+}
+
+#[test]
+fn rows_are_not_loaded_in_bulk_if_the_url_forbids_it_or_the_server_is_tidb() {
+    let loads = |server: &Server| ask(server.mariadb("mysql"), "show global status like 'Com_load'");
+    let save = |server: &Server, parameters: &str| {
+        let sql = "create database if not exists shop; grant all on shop.* to app";
+        ask(server.mariadb("mysql"), &format!("create user if not exists app identified by '{PASSWORD}'; {sql}"));
+        let url = format!("jdbc:mysql://127.0.0.1:{}/shop{parameters}", server.port);
+        let connect = format!(r#"connect jdbc where url="{url}" and user="app" and password="{PASSWORD}" as db;"#);
+        assert_eq!(
+            Scratch::new().run(&(connect + &saving("append", "select 1 as n", ""))).rows(),
+            [json!({"rows": 1})]
+        );
+    };
+    let server = servers::start_mysql(servers::Folder::new(), &["--local-infile=1"]);
+    save(&server, "?allowLoadLocalInfile=false");
+    assert_eq!(loads(&server), ["Com_load|0"]);
+    save(&server, "");
+    assert_eq!(loads(&server), ["Com_load|1"]);
+    // Only MariaDB can be told to give another version.
+    if servers::mysql_prefix().is_none() {
+        let server =
+            servers::start_mysql(servers::Folder::new(), &["--local-infile=1", "--version=5.7.25-TiDB-v7.5.0"]);
+        save(&server, "");
+        assert_eq!(loads(&server), ["Com_load|0"]);
+    }
 }

@@ -106,3 +106,23 @@ fn what_a_killed_first_save_left_goes_with_the_next_save() {
         assert_eq!(db.stored(), ["1"]);
     });
 }
+
+#[test]
+fn ctrl_c_cancels_a_scripts_own_statement_on_the_server() {
+    on(SERVERS, |db| {
+        db.sql("create table t (id int primary key, n int); insert into t values (1, 0), (2, 0)");
+        let gate = db.other_writer("update t set n = 5 where id = 2");
+        let child = db.start(r#"!jdbc db "update t set n = 1";"#);
+        db.await_blocked(1);
+        kill_process(Pid::from_child(&child), Signal::INT).unwrap();
+        finish_soon(child).assert_error(&["interrupted"]);
+        let running = db.pick(
+            "",
+            "select 1 from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'",
+            "select 1 from information_schema.processlist where db = database() and info like 'update%'",
+        );
+        assert!(wait_until(|| db.administer(running).is_empty()), "the statement is still running");
+        drop(gate);
+        assert_eq!(db.sql("select n from t for update"), ["0", "0"]);
+    });
+}

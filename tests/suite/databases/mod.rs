@@ -1,14 +1,18 @@
 //! Reads and saves against real servers. What a save left is checked with each server's own client.
 
+mod certificates;
 mod cluster;
 mod connections;
 mod creating;
 mod deleting;
 mod examples;
 mod interruptions;
+mod locks;
+mod offsets;
 mod reading;
 mod saving;
 mod servers;
+mod sessions;
 mod streams;
 mod types;
 mod upserts;

@@ -1,12 +1,14 @@
 //! `load jdbc`: its options, what it pushes down, and its snapshots.
 
+use std::sync::atomic::AtomicBool;
+
 use serde_json::json;
 
 use super::*;
 
 /// The column `id` of a script's result, sorted.
 #[track_caller]
-fn ids(outcome: Outcome) -> Vec<i64> {
+pub fn ids(outcome: Outcome) -> Vec<i64> {
     let mut ids: Vec<_> = outcome.rows().iter().map(|row| row["id"].as_i64().unwrap()).collect();
     ids.sort_unstable();
     ids
@@ -164,5 +166,68 @@ fn names_ignore_letter_case_and_output_keeps_it() {
         let script = "select 'a' as username as d; save append d as jdbc.`db.members`; load jdbc.`db.MEMBERS` as t;";
         assert_eq!(db.run(script).rows(), [json!({"UserName": "a"})]);
         assert_eq!(db.tables(), ["Members"]);
+    });
+}
+
+#[test]
+fn a_direct_query_keeps_its_order() {
+    on(PRODUCTS, |db| {
+        three_rows(db);
+        let mut queries = vec![
+            ("select id from t order by id desc", vec![3, 2, 1]),
+            ("select id from t union select 9 order by 1 desc -- latest first", vec![9, 3, 2, 1]),
+            ("select id from t order by (select -id) limit 2", vec![3, 2]),
+        ];
+        if db.kind != Sqlite {
+            queries.push(("(select id from t order by id desc)", vec![3, 2, 1]));
+            queries.push(("select id from t order by id desc for update", vec![3, 2, 1]));
+        }
+        for (query, expected) in queries {
+            let options = r#"partitionColumn="id" and numPartitions="2""#;
+            let rows = db.run(&format!(r#"load jdbc.`db.t` where directQuery="{query}" and {options} as t;"#)).rows();
+            assert_eq!(rows.iter().map(|row| row["id"].clone()).collect::<Vec<_>>(), expected, "{query}");
+        }
+    });
+}
+
+/// Runs `read`, which is given a `load` of the table `t` in four ranges, while its rows move from range to range.
+pub fn assert_one_snapshot(db: &Database, read: impl Fn(&str) -> Outcome) {
+    db.save("append", "select id, id as place from range(2000)", "").rows();
+    let is_reading = AtomicBool::new(true);
+    let outcomes = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while is_reading.load(Ordering::Relaxed) {
+                db.sql(&"update t set place = (place + 500) % 2000;".repeat(5));
+            }
+        });
+        let script = r#"load jdbc.`db.t` where partitionColumn="place" and numPartitions="4" as t;
+            select count(*) as n, count(distinct id) as ids from t;"#;
+        let outcomes = [(); 4].map(|()| catch_unwind(AssertUnwindSafe(|| read(script))));
+        is_reading.store(false, Ordering::Relaxed);
+        outcomes
+    });
+    for outcome in outcomes.map(Result::unwrap) {
+        assert_eq!(outcome.rows(), [json!({"n": 2000, "ids": 2000})]);
+        assert!(db.kind == Postgres || outcome.stderr.contains("read over one connection"), "{}", outcome.stderr);
+    }
+}
+
+#[test]
+fn a_partitioned_read_of_a_changing_table_is_one_snapshot() {
+    on(SERVERS, |db| assert_one_snapshot(db, |script| db.run(script)));
+}
+
+#[test]
+fn ranges_are_shared_among_the_connections_that_there_are() {
+    as_owner(&[Postgres], |db| {
+        db.sql("create table t as select generate_series(1, 100) as id");
+        let script = format!(
+            r#"connect jdbc where {} and maxPoolSize="3" as db;
+            load jdbc.`db.t` where directQuery="select id, pg_backend_pid() as pid from t" and partitionColumn="id"
+                and numPartitions="8" as t;
+            select count(*) as n, sum(id) as total, count(distinct pid) > 1 as is_parallel from t;"#,
+            db.login(&db.url())
+        );
+        assert_eq!(db.scratch.run(&script).rows(), [json!({"n": 100, "total": 5050, "is_parallel": true})]);
     });
 }

@@ -21,9 +21,16 @@ pub static MYSQL: LazyLock<Server> = LazyLock::new(|| {
     start_mysql(folder, &["--local-infile=1", "--sql-mode="])
 });
 
-/// Forbids `LOAD DATA LOCAL`, takes only small packets, and has no TLS.
-pub static MYSQL_INSERTS: LazyLock<Server> =
-    LazyLock::new(|| start_mysql(Folder::new(), &["--local-infile=0", "--max-allowed-packet=2M", "--sql-mode="]));
+/// Forbids `LOAD DATA LOCAL`, takes only small packets, has no TLS, and reads SQL in another way.
+pub static MYSQL_INSERTS: LazyLock<Server> = LazyLock::new(|| {
+    let mode = "--sql-mode=ANSI,NO_BACKSLASH_ESCAPES,PAD_CHAR_TO_FULL_LENGTH";
+    start_mysql(Folder::new(), &["--local-infile=0", "--max-allowed-packet=2M", mode])
+});
+
+/// Refuses a table without a primary key, as some hosts' servers do.
+pub static MYSQL_KEYED: LazyLock<Server> = LazyLock::new(|| {
+    start_mysql(Folder::new(), &["--loose-sql-require-primary-key=1", "--loose-innodb-force-primary-key=1"])
+});
 
 pub static POSTGRES: LazyLock<Server> = LazyLock::new(|| {
     let folder = Folder::new();
@@ -92,7 +99,8 @@ impl Folder {
         self.0.path().join(name)
     }
 
-    fn certify(&self) {
+    /// Makes an authority, and a certificate that it has signed for `localhost`.
+    pub fn certify(&self) {
         make_authority(self.0.path());
         let request = "-subj /CN=localhost -CA ca.pem -CAkey ca.key -keyout server.key -out server.pem \
             -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE";

@@ -4,26 +4,26 @@ mod catalog;
 mod load;
 mod merge;
 mod operations;
+mod parameters;
+mod session;
 mod types;
 
 use async_trait::async_trait;
 use base::time::{MICROS_PER_DAY, Tz};
-use base::{Error, Quoting, Result, error};
+use base::{Error, Result, error};
 use chrono::NaiveDate;
 use datafusion::arrow::datatypes::DataType;
 use mysql_async::prelude::Queryable;
-use mysql_async::{ClientIdentity, Conn, DriverError, OptsBuilder, Row, SslOpts, Value};
+use mysql_async::{Conn, Row, Value};
+pub use session::open;
 
-use crate::config::{Config, Tls};
-use crate::dialect::{Connection, Dialect, NewColumn, TextRows, cell, transient};
+use crate::config::Config;
+use crate::dialect::{Connection, Dialect, NewColumn, TextRows, transient};
 use crate::parameters::Parameter;
 use crate::read::{Cells, RowSink};
-use crate::table::{Column, Table, TableName};
-use crate::text_rows::escape;
+use crate::session::{Author, Session, lock_timeout};
+use crate::table::{Column, Filters, Table, TableName};
 
-/// Strict, with 0 kept in a serial column, in UTC and English, and patient with a reader that is slow to take rows.
-const SETUP: &str = "set names utf8mb4, time_zone = '+00:00', lc_messages = 'en_US', autocommit = 1, net_write_timeout = 86400, net_read_timeout = 86400, \
-    sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION,ERROR_FOR_DIVISION_BY_ZERO'";
 const DEADLOCK: u16 = 1213;
 const LOCK_WAIT_TIMEOUT: u16 = 1205;
 /// How much of a long text column a staging table's index covers.
@@ -32,28 +32,20 @@ const INDEXED_CHARACTERS: usize = 64;
 pub struct MySql;
 
 impl Dialect for MySql {
-    fn quoting(&self) -> Quoting {
-        Quoting::SPARK_SQL
-    }
-
     fn quote(&self, name: &str) -> String {
         format!("`{}`", name.replace('`', "``"))
     }
 
+    /// The meaning of a backslash and of an empty string depends on `sql_mode`, so such texts go in hexadecimal.
     fn text(&self, text: &str) -> String {
-        let mut escaped = Vec::new();
-        escape(text.as_bytes(), &mut escaped);
-        format!("'{}'", String::from_utf8_lossy(&escaped))
+        if text.is_empty() || text.contains(['\\', '\0']) {
+            return format!("_utf8mb4 x'{}'", text.bytes().map(|byte| format!("{byte:02x}")).collect::<String>());
+        }
+        format!("'{}'", text.replace('\'', "''"))
     }
 
     fn has_transactional_ddl(&self) -> bool {
         false
-    }
-
-    fn turn(&self, table: &TableName) -> Option<(String, String)> {
-        let schema = table.schema.as_ref().map_or("coalesce(database(), '')".to_owned(), |schema| self.text(schema));
-        let name = format!("concat('tailrace {:016x} ', left(lower({schema}), 32))", table.fingerprint());
-        Some((format!("select get_lock({name}, 60)"), format!("do release_lock({name})")))
     }
 
     fn hold_rows(&self, table: &str, condition: &str) -> Option<String> {
@@ -123,6 +115,7 @@ pub struct MySqlConnection {
     is_mariadb: bool,
     allows_local_files: bool,
     most_packet_bytes: usize,
+    state: session::State,
 }
 
 impl MySqlConnection {
@@ -134,57 +127,13 @@ impl MySqlConnection {
 
 fn failure(error: mysql_async::Error) -> Error {
     match error {
-        mysql_async::Error::Server(server) if [DEADLOCK, LOCK_WAIT_TIMEOUT].contains(&server.code) => {
-            transient(Error::new(server.message))
+        mysql_async::Error::Server(server) if server.code == DEADLOCK => transient(Error::new(server.message)),
+        mysql_async::Error::Server(server) if server.code == LOCK_WAIT_TIMEOUT => {
+            lock_timeout(Error::new(server.message))
         }
         mysql_async::Error::Server(server) => Error::new(server.message),
         other => other.into(),
     }
-}
-
-/// No handler for local files is set here: a server's request for one is answered only during a load, with its rows.
-pub async fn open(config: &Config) -> Result<Box<dyn Connection>> {
-    let plain = OptsBuilder::default()
-        .ip_or_hostname(&config.host)
-        .tcp_port(config.port)
-        .user(config.user.as_ref())
-        .pass(config.password.as_ref())
-        .db_name(Some(&config.database).filter(|name| !name.is_empty()))
-        .prefer_socket(false)
-        .tcp_keepalive(Some(std::time::Duration::from_secs(60)))
-        .setup(vec![SETUP]);
-    let identity = config.client_certificate.clone().zip(config.client_key.clone());
-    let tls = SslOpts::default()
-        .with_danger_accept_invalid_certs(config.tls < Tls::VerifiesIssuer)
-        .with_danger_skip_domain_validation(config.tls < Tls::VerifiesHost)
-        .with_disable_built_in_roots(config.root_certificate.is_some())
-        .with_root_certs(config.root_certificate.iter().map(|path| path.clone().into()).collect())
-        .with_client_identity(identity.map(|(certificate, key)| ClientIdentity::new(certificate.into(), key.into())));
-    let connection = match Conn::new(plain.clone().ssl_opts((config.tls != Tls::Off).then_some(tls.clone()))).await {
-        Err(mysql_async::Error::Driver(DriverError::NoClientSslFlagFromServer)) if config.tls == Tls::IfOffered => {
-            Conn::new(plain).await
-        }
-        Err(mysql_async::Error::Driver(DriverError::NoClientSslFlagFromServer)) => {
-            return Err(error!("the URL asks for TLS, and the server does not offer it"));
-        }
-        // The driver forgives a wrong name only if the error's text holds this word, which rustls no longer puts
-        // there. It does put the name that was asked for, and only after the issuer has been verified.
-        Err(error) if config.tls == Tls::VerifiesIssuer && error.to_string().contains("not valid for name") => {
-            Conn::new(plain.ssl_opts(tls.with_danger_tls_hostname_override(Some("NotValidForName")))).await
-        }
-        opened => opened,
-    };
-    let mut opened = MySqlConnection {
-        connection: connection.map_err(failure)?,
-        config: config.clone(),
-        is_mariadb: false,
-        allows_local_files: false,
-        most_packet_bytes: 0,
-    };
-    let facts = opened.query("select version(), @@local_infile, @@max_allowed_packet").await?.pop().unwrap_or_default();
-    (opened.is_mariadb, opened.allows_local_files) = (cell(&facts, 0).contains("MariaDB"), cell(&facts, 1) == "1");
-    opened.most_packet_bytes = cell(&facts, 2).parse()?;
-    Ok(Box::new(opened))
 }
 
 #[inline]
@@ -241,7 +190,14 @@ impl Connection for MySqlConnection {
     }
 
     async fn describe(&mut self, name: &TableName, zone: Tz) -> Result<Option<Table>> {
-        self.table(name, zone).await
+        let mut table = self.table(name, zone).await?;
+        // Reads run in the user's mode, in which the padding would keep a `char` from matching its own value.
+        for column in table.iter_mut().flat_map(|table| &mut table.columns) {
+            if self.pads_text() && column.sql_type.starts_with("char(") {
+                (column.read_as, column.filters) = ("rtrim({})", Filters::None);
+            }
+        }
+        Ok(table)
     }
 
     async fn describe_query(&mut self, sql: &str, zone: Tz) -> Result<Vec<Column>> {
@@ -254,6 +210,7 @@ impl Connection for MySqlConnection {
     }
 
     async fn read(&mut self, sql: &str, mut sink: RowSink) -> Result<()> {
+        self.expect_sql_of(Author::Script).await?;
         let mut rows = self.connection.exec_iter(sql, ()).await.map_err(failure)?;
         while let Some(row) = rows.next().await.map_err(failure)? {
             if sink.row(|at, column, cells| {
@@ -267,14 +224,6 @@ impl Connection for MySqlConnection {
     }
 
     async fn execute_each(&mut self, sql: &str, rows: Vec<Vec<Parameter>>) -> Result<()> {
-        let value = |parameter| match parameter {
-            Parameter::Null => Value::NULL,
-            Parameter::Integer(value) => Value::Int(value),
-            Parameter::Float(value) => Value::Double(value),
-            Parameter::Text(text) => Value::Bytes(text.into_bytes()),
-            Parameter::Bytes(bytes) => Value::Bytes(bytes),
-        };
-        let rows: Vec<Vec<Value>> = rows.into_iter().map(|row| row.into_iter().map(value).collect()).collect();
-        self.connection.exec_batch(sql, rows).await.map_err(failure)
+        self.execute_with(sql, rows).await
     }
 }

@@ -32,7 +32,7 @@ impl PostgresConnection {
             names.join(", "),
             if is_binary { "binary" } else { "text" }
         );
-        let mut sink = std::pin::pin!(self.0.copy_in::<_, Bytes>(&sql).await.map_err(failure)?);
+        let mut sink = std::pin::pin!(self.client.copy_in::<_, Bytes>(&sql).await.map_err(failure)?);
         let layout = Layout::tabs(columns.len(), b"\\\\x");
         let mut bytes = if is_binary { HEADER.to_vec() } else { Vec::new() };
         while let Some(batch) = batches.try_next().await? {
@@ -50,8 +50,9 @@ impl PostgresConnection {
     }
 
     pub(super) async fn copy_out(&mut self, sql: &str, mut sink: RowSink) -> Result<()> {
-        let mut messages =
-            std::pin::pin!(self.0.copy_out(&format!("copy ({sql}) to stdout (format binary)")).await.map_err(failure)?);
+        let mut messages = std::pin::pin!(
+            self.client.copy_out(&format!("copy ({sql}) to stdout (format binary)")).await.map_err(failure)?
+        );
         let (mut skipped, mut is_whole) = (HEADER.len(), false);
         // Each message is one row.
         while let Some(message) = messages.try_next().await.map_err(failure)? {

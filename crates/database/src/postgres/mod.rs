@@ -4,6 +4,7 @@ mod catalog;
 mod copy;
 mod merge;
 mod operations;
+mod session;
 mod tls;
 mod types;
 
@@ -15,27 +16,29 @@ use base::{Error, Result};
 use bytes::BytesMut;
 use futures::TryStreamExt;
 use futures::stream::FuturesOrdered;
-use tokio_postgres::config::SslMode;
+pub use session::open;
+use session::{PostgresConnection, text_rows};
+use tokio_postgres::SimpleQueryMessage;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{Format, IsNull, ToSql, Type, to_sql_checked};
-use tokio_postgres::{Client, SimpleQueryMessage};
 
-use crate::config::{Config, Tls};
 use crate::dialect::{Connection, Dialect, NewColumn, TextRows, transient};
 use crate::parameters::Parameter;
 use crate::read::RowSink;
+use crate::session::{Session, lock_timeout};
 use crate::table::{Column, Table, TableName};
-
-/// Whatever the server's own settings are, values are then written as they are read.
-const SETUP: &str =
-    "set time zone 'UTC'; set datestyle = 'ISO, YMD'; set standard_conforming_strings = on; set extra_float_digits = 3";
 
 pub struct Postgres;
 
 impl Dialect for Postgres {
-    fn turn(&self, table: &TableName) -> Option<(String, String)> {
-        let key = table.fingerprint() >> 1;
-        Some((format!("select pg_advisory_lock({key})"), format!("select pg_advisory_unlock({key})")))
+    /// The meaning of a backslash in a plain string depends on `standard_conforming_strings`.
+    fn text(&self, text: &str) -> String {
+        let prefix = if text.contains('\\') { "E" } else { "" };
+        format!("{prefix}'{}'", text.replace('\\', r"\\").replace('\'', "''"))
+    }
+
+    fn instant(&self, utc: &str) -> Option<String> {
+        Some(format!("timestamptz '{utc}+00'"))
     }
 
     fn placeholder(&self, number: usize) -> String {
@@ -99,6 +102,7 @@ impl ToSql for Parameter {
             Self::Null => return Ok(IsNull::Yes),
             Self::Integer(value) => write!(out, "{value}")?,
             Self::Float(value) => write!(out, "{value}")?,
+            Self::Instant(utc) => write!(out, "{utc}+00")?,
             Self::Text(text) => out.write_str(text)?,
             Self::Bytes(bytes) => {
                 out.write_str("\\x")?;
@@ -119,8 +123,6 @@ impl ToSql for Parameter {
     to_sql_checked!();
 }
 
-pub struct PostgresConnection(Client);
-
 fn failure(error: tokio_postgres::Error) -> Error {
     let Some(server) = error.as_db_error() else { return error.into() };
     // The context of a failed `COPY` names the column, after a line number that is not the data's.
@@ -129,40 +131,17 @@ fn failure(error: tokio_postgres::Error) -> Error {
     let message = Error::new(parts.join(": "));
     if [SqlState::T_R_DEADLOCK_DETECTED, SqlState::T_R_SERIALIZATION_FAILURE].contains(server.code()) {
         transient(message)
+    } else if *server.code() == SqlState::LOCK_NOT_AVAILABLE {
+        lock_timeout(message)
     } else {
         message
     }
 }
 
-pub async fn open(config: &Config) -> Result<Box<dyn Connection>> {
-    let mut settings = tokio_postgres::Config::new();
-    settings
-        .host(&config.host)
-        .port(config.port)
-        .dbname(&config.database)
-        .application_name("tailrace")
-        .keepalives_idle(std::time::Duration::from_secs(60));
-    config.user.iter().for_each(|user| _ = settings.user(user));
-    config.password.iter().for_each(|password| _ = settings.password(password));
-    settings.ssl_mode(match config.tls {
-        Tls::Off => SslMode::Disable,
-        Tls::IfOffered => SslMode::Prefer,
-        _ => SslMode::Require,
-    });
-    let (client, driver) = settings.connect(tls::connector(config)?).await.map_err(failure)?;
-    tokio::spawn(driver);
-    let schemas = config
-        .schema
-        .as_ref()
-        .map(|schemas| format!("; select set_config('search_path', {}, false)", Postgres.text(schemas)));
-    client.batch_execute(&format!("{SETUP}{}", schemas.unwrap_or_default())).await.map_err(failure)?;
-    Ok(Box::new(PostgresConnection(client)))
-}
-
 #[async_trait]
 impl Connection for PostgresConnection {
     async fn execute(&mut self, sql: &str) -> Result<u64> {
-        let messages = self.0.simple_query(sql).await.map_err(failure)?;
+        let messages = self.send(sql).await?;
         Ok(messages
             .iter()
             .map(|message| if let SimpleQueryMessage::CommandComplete(rows) = message { *rows } else { 0 })
@@ -170,11 +149,7 @@ impl Connection for PostgresConnection {
     }
 
     async fn query(&mut self, sql: &str) -> Result<TextRows> {
-        let texts = |message: &SimpleQueryMessage| match message {
-            SimpleQueryMessage::Row(row) => Some((0..row.len()).map(|at| row.get(at).map(str::to_owned)).collect()),
-            _ => None,
-        };
-        Ok(self.0.simple_query(sql).await.map_err(failure)?.iter().filter_map(texts).collect())
+        Ok(text_rows(&self.send(sql).await?))
     }
 
     async fn describe(&mut self, name: &TableName, zone: Tz) -> Result<Option<Table>> {
@@ -182,19 +157,29 @@ impl Connection for PostgresConnection {
     }
 
     async fn describe_query(&mut self, sql: &str, zone: Tz) -> Result<Vec<Column>> {
-        let statement = self.0.prepare(sql).await.map_err(failure)?;
+        let is_own_transaction = self.ensure_transaction().await?;
+        let statement = self.client.prepare(sql).await.map_err(failure)?;
         let spellings: Vec<_> = statement
             .columns()
             .iter()
             .map(|column| format!("format_type({}, {})", column.type_().oid(), column.type_modifier()))
             .collect();
         let spellings = self.query(&format!("select {}", spellings.join(", "))).await?.pop().unwrap_or_default();
-        Ok(statement
+        let columns = statement
             .columns()
             .iter()
             .zip(spellings)
             .map(|(column, spelt)| types::column(column.name(), &spelt.unwrap_or_default(), zone))
-            .collect())
+            .collect();
+        let has_own_types = statement.columns().iter().any(|column| Type::from_oid(column.type_().oid()).is_none());
+        drop(statement);
+        if has_own_types {
+            self.free_type_lookups().await?;
+        }
+        if is_own_transaction {
+            self.commit().await?;
+        }
+        Ok(columns)
     }
 
     async fn survey(&mut self, columns: &mut [Column], from: &str) -> Result<()> {
@@ -202,13 +187,22 @@ impl Connection for PostgresConnection {
     }
 
     async fn read(&mut self, sql: &str, sink: RowSink) -> Result<()> {
-        self.copy_out(sql, sink).await
+        let is_own_transaction = self.ensure_transaction().await?;
+        self.copy_out(sql, sink).await?;
+        if is_own_transaction {
+            self.commit().await?;
+        }
+        Ok(())
     }
 
     async fn execute_each(&mut self, sql: &str, rows: Vec<Vec<Parameter>>) -> Result<()> {
-        let statement = self.0.prepare(sql).await.map_err(failure)?;
+        // A prepared statement would make the driver look up the parameters' types, and keep that query prepared.
+        let run = async |row: &Vec<Parameter>| {
+            let typed: Vec<_> = row.iter().map(|value| (value as &(dyn ToSql + Sync), Type::UNKNOWN)).collect();
+            self.client.execute_typed(sql, &typed).await
+        };
         // All are sent before any answer is awaited, and run in that order.
-        let sent: FuturesOrdered<_> = rows.iter().map(|row| self.0.execute_raw(&statement, row)).collect();
+        let sent: FuturesOrdered<_> = rows.iter().map(run).collect();
         sent.try_for_each(|_| std::future::ready(Ok(()))).await.map_err(failure)
     }
 }

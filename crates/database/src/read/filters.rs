@@ -1,8 +1,8 @@
 //! Conditions that are sent to the server: a query's filters, and the ranges of a partitioned read.
 
+use base::Result;
 use base::time::Tz;
-use base::{Result, bail};
-use data::{Caster, Strictness, format, types};
+use data::{Caster, Strictness, format, retype, types};
 use datafusion::arrow::array::{ArrayRef, AsArray, Float64Array};
 use datafusion::arrow::datatypes::{DataType, Float64Type};
 use datafusion::common::ScalarValue;
@@ -11,8 +11,6 @@ use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 use super::LoadOptions;
 use crate::dialect::{Connection, Dialect};
 use crate::table::{Column, Filters};
-
-const MOST_PARTITIONS: usize = 1024;
 
 /// SQL that keeps at least the rows that the filter keeps.
 pub fn to_sql(filter: &Expr, columns: &[Column], dialect: &dyn Dialect) -> Option<String> {
@@ -23,11 +21,14 @@ pub fn to_sql(filter: &Expr, columns: &[Column], dialect: &dyn Dialect) -> Optio
     };
     let literal = |side: &Expr, column: &Column| {
         let value = side.as_literal().filter(|value| !value.is_null())?;
+        if let DataType::Timestamp(unit, Some(_)) = value.data_type() {
+            let utc = format::value(&retype(&value.to_array().ok()?, &DataType::Timestamp(unit, None)).ok()?, 0);
+            return if is_ordinary_time(&utc) { dialect.instant(&utc) } else { None };
+        }
         let text = format::value(&value.to_array().ok()?, 0);
         let is_sendable = match value.data_type() {
             other if other.is_numeric() => return Some(text),
-            other if other.is_temporal() => base::time::Moment::parse(&text)
-                .is_some_and(|moment| moment.offset.is_none() && text.as_str() >= "1000"),
+            other if other.is_temporal() => is_ordinary_time(&text),
             _ => !text.contains('\0') && (text.is_ascii() || column.filters != Filters::AsciiEquality),
         };
         is_sendable.then(|| dialect.text(&text))
@@ -58,30 +59,30 @@ pub fn to_sql(filter: &Expr, columns: &[Column], dialect: &dyn Dialect) -> Optio
     })
 }
 
-/// Conditions of which every row meets exactly one, whatever the bounds are.
+/// Tells whether every server reads the text as the same time: it has a year of four digits, and whole microseconds.
+fn is_ordinary_time(text: &str) -> bool {
+    base::time::Moment::parse(text).is_some_and(|moment| moment.fits_micros() && text >= "1000")
+}
+
+/// Returns conditions, for PostgreSQL, of which every row meets exactly one, whatever the bounds are.
 pub async fn ranges(
     connection: &mut dyn Connection,
     dialect: &dyn Dialect,
     column: &Column,
     from: &str,
     options: &LoadOptions,
-    zone: Tz,
 ) -> Result<Vec<String>> {
     let (name, is_time) = (dialect.quote(&column.name), types::is_date_or_time(&column.data_type));
-    if !(is_time || column.data_type.is_numeric()) || !(1..=MOST_PARTITIONS).contains(&options.partitions) {
-        bail!(
-            "`partitionColumn` must be a number, a date or a timestamp, and `numPartitions` from 1 to {MOST_PARTITIONS}"
-        );
-    }
     let mut bounds = [options.lower_bound.clone(), options.upper_bound.clone()];
     for (bound, function) in bounds.iter_mut().zip(["min", "max"]).filter(|(bound, _)| bound.is_none()) {
+        // JSON spells a time year first, whatever the session's `datestyle` is.
         *bound = connection
-            .query(&format!("select {function}({name}) from {from}"))
+            .query(&format!("select to_json({function}({name})) #>> '{{}}' from {from}"))
             .await?
             .pop()
             .and_then(|mut row| row.pop()?);
     }
-    let caster = Caster::new(zone, Strictness::Ansi);
+    let caster = Caster::new(Tz::UTC, Strictness::Ansi);
     let mut points = ScalarValue::iter_to_array(bounds.map(ScalarValue::Utf8View))?;
     for step in is_time.then_some(&types::TIMESTAMP).into_iter().chain([&DataType::Float64]) {
         points = caster.cast(&points, step).map_err(|error| error.within("the partitions' bounds"))?;
@@ -94,15 +95,12 @@ pub async fn ranges(
     cuts.dedup();
     let times =
         caster.attempt(&(std::sync::Arc::new(Float64Array::from(cuts.clone())) as ArrayRef), &types::TIMESTAMP)?;
-    let mut cuts: Vec<_> = cuts
-        .iter()
-        .enumerate()
-        .map(|(at, cut)| if is_time { dialect.text(&format::value(&times, at)) } else { format!("{cut:.0}") })
-        .collect();
-    // An hour that the zone repeats could put two cuts out of order.
-    if is_time {
-        cuts.sort();
-    }
+    let spell = |(at, cut): (usize, &f64)| match column.data_type {
+        DataType::Timestamp(_, Some(_)) => dialect.instant(&format::value(&times, at)),
+        _ if is_time => Some(dialect.text(&format::value(&times, at))),
+        _ => Some(format!("{cut:.0}")),
+    };
+    let cuts: Vec<_> = cuts.iter().enumerate().filter_map(spell).collect();
     let (Some(first), Some(last)) = (cuts.first(), cuts.last()) else { return Ok(Vec::new()) };
     let between = cuts.windows(2).map(|pair| format!("({name} >= {} and {name} < {})", pair[0], pair[1]));
     Ok([format!("({name} < {first} or {name} is null)")]

@@ -5,26 +5,30 @@ mod query;
 mod sink;
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use base::options::Name;
 use base::time::Tz;
 use base::{At, Error, Result, Span, Text, bail, error, options};
-use data::plan::{self, Runner};
-use data::{Spool, external, step, types};
+use data::{external, types};
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::datasource::TableType;
 use datafusion::error::Result as DataFusionResult;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown};
 use datafusion::physical_plan::{ExecutionPlan, project_schema};
-use query::Query;
 pub use query::READ_STEP;
+use query::{Query, Statements};
 pub use sink::{Cells, RowSink};
 
 use crate::Database;
+use crate::config::Product;
+use crate::pool::Lease;
+use crate::session::Access;
 use crate::table::{Column, TableName};
+
+const MOST_PARTITIONS: usize = 1024;
 
 options! {
     pub struct LoadOptions {
@@ -32,7 +36,7 @@ options! {
         "condition" condition: Option<Text>,
         /// Reads this query, in the server's SQL, in place of the table.
         "directQuery|query" query: Option<Text>,
-        /// Splits the read among connections by this column: a number, a date or a timestamp.
+        /// Splits a read from PostgreSQL among connections by this column: a number, a date or a timestamp.
         "partitionColumn" partition_column: Option<Name>,
         /// Where the partitions' ranges start. Rows below it, and nulls, are read too. Default: the least value.
         "lowerBound" lower_bound: Option<String>,
@@ -53,11 +57,12 @@ pub struct DatabaseTable {
     condition: Option<String>,
     /// A condition for each partition, if there are several.
     ranges: Vec<String>,
+    /// Why the read is not partitioned, though the script asks for that.
+    unpartitioned_because: Option<&'static str>,
     columns: Vec<Column>,
     schema: SchemaRef,
     zone: Tz,
     span: Option<Span>,
-    snapshot: OnceLock<Arc<dyn TableProvider>>,
 }
 
 impl fmt::Debug for DatabaseTable {
@@ -75,77 +80,131 @@ impl DatabaseTable {
         span: Option<Span>,
     ) -> Result<Arc<Self>> {
         let mut connection = database.lease_existing().await?;
-        let (label, from, mut columns) = match &options.query {
-            Some(query) => {
-                let sql = database.own_sql(query);
-                (
-                    "the query".to_owned(),
-                    format!("({sql}\n) as q"),
-                    connection.describe_query(&sql, zone).await.at(query.span())?,
-                )
+        let mut table = Self::describe(database, &mut connection, path, options, zone, span).await?;
+        table.survey(&mut connection).await?;
+        if let Some(column) = table.partition_column(options)?
+            && table.unpartitioned_because.is_none()
+        {
+            table.ranges =
+                filters::ranges(&mut *connection, table.database.dialect, column, &table.chosen(), options).await?;
+        }
+        connection.release();
+        Ok(Arc::new(table))
+    }
+
+    /// Opens the table for `check`, which changes nothing. Returns None if its types depend on values that a read-only
+    /// transaction cannot get, as when its query calls `nextval`.
+    pub async fn open_to_check(
+        database: Arc<Database>,
+        path: &str,
+        options: &LoadOptions,
+        zone: Tz,
+        span: Option<Span>,
+    ) -> Result<Option<Arc<Self>>> {
+        let mut connection = database.lease_existing().await?;
+        let mut table = Self::describe(database, &mut connection, path, options, zone, span).await?;
+        connection.begin(Access::ReadOnly).await?;
+        let outcome = table.survey(&mut connection).await;
+        connection.rollback().await?;
+        connection.release();
+        if outcome.is_err() {
+            return Ok(None);
+        }
+        table.partition_column(options)?;
+        Ok(Some(Arc::new(table)))
+    }
+
+    /// Finds out all that can be told without running the query.
+    async fn describe(
+        database: Arc<Database>,
+        connection: &mut Lease,
+        path: &str,
+        options: &LoadOptions,
+        zone: Tz,
+        span: Option<Span>,
+    ) -> Result<Self> {
+        let mut obstacle = None;
+        if database.product() != Product::Postgres {
+            obstacle = Some("only PostgreSQL can give several the same snapshot");
+        }
+        let (label, from, columns) = match &options.query {
+            Some(written) => {
+                let query = connection.direct_query(written).await?;
+                if query.is_ordered {
+                    obstacle = Some("it sorts or limits its rows");
+                }
+                let columns = connection.describe_query(&query.sql, zone).await.at(written.span())?;
+                ("the query".to_owned(), format!("({}\n) as q", query.sql), columns)
             }
             None => {
                 let table = connection.existing(&TableName::parse(path)?, zone).await?;
                 (format!("table `{path}`"), database.dialect.table(&table.name), table.columns)
             }
         };
-        let condition = options
-            .condition
-            .as_ref()
-            .filter(|condition| !condition.trim().is_empty())
-            .map(|condition| format!("({}\n)", database.own_sql(condition)));
-        let chosen = format!("{from} where {}", condition.as_deref().unwrap_or("1 = 1"));
-        // Shows a missing privilege or a wrong condition now, at this statement.
-        connection
-            .query(&format!("select 1 from {chosen} and 1 = 0"))
-            .await
-            .at(options.condition.as_ref().and_then(Text::span))?;
-        connection.survey(&mut columns, &chosen).await?;
-        let ranges = match &options.partition_column {
-            Some(name) => {
-                let column = columns.iter().find(|column| base::names::same(&column.name, &name.text));
-                let column = column.ok_or_else(|| {
-                    Error::unknown("column", &name.text, columns.iter().map(|column| &column.name)).at(name.span)
-                })?;
-                filters::ranges(&mut *connection, database.dialect, column, &chosen, options, zone).await?
-            }
-            None if options.lower_bound.is_some() || options.upper_bound.is_some() => {
-                bail!("`lowerBound` and `upperBound` need `partitionColumn`")
-            }
-            None => Vec::new(),
+        let written = options.condition.as_ref().filter(|condition| !condition.trim().is_empty());
+        let condition = match written {
+            Some(written) => Some(connection.condition(written, &from, &columns).await?),
+            None => None,
         };
-        connection.release();
-        let fields: Vec<_> =
-            columns.iter().map(|column| types::field(&column.name, column.data_type.clone())).collect();
-        types::refuse_repeats(&fields)?;
-        let schema = Arc::new(Schema::new(fields));
-        Ok(Arc::new(Self {
+        let table = Self {
             database,
             label,
             from,
             condition,
-            ranges,
+            ranges: Vec::new(),
+            unpartitioned_because: obstacle.filter(|_| options.partition_column.is_some() && options.partitions > 1),
+            schema: schema_of(&columns)?,
             columns,
-            schema,
             zone,
             span,
-            snapshot: OnceLock::new(),
-        }))
+        };
+        // This shows a missing privilege or a wrong condition now, at this statement. PostgreSQL checks privileges only
+        // in a run. MySQL does so when it prepares, and in a run might compute a query whose rows are not needed.
+        let probe = format!("select 1 from {} and 1 = 0", table.chosen());
+        let outcome = match connection.product() {
+            Product::MySql => connection.describe_query(&probe, zone).await.map(drop),
+            _ => connection.query(&probe).await.map(drop),
+        };
+        outcome.at(written.and_then(Text::span))?;
+        Ok(table)
+    }
+
+    /// Spells what follows `from` in a query for the loaded rows. It ends in a condition.
+    fn chosen(&self) -> String {
+        format!("{} where {}", self.from, self.condition.as_deref().unwrap_or("1 = 1"))
+    }
+
+    /// Settles the types that only the values can tell.
+    async fn survey(&mut self, connection: &mut Lease) -> Result<()> {
+        let chosen = self.chosen();
+        connection.survey(&mut self.columns, &chosen).await?;
+        self.schema = schema_of(&self.columns)?;
+        Ok(())
+    }
+
+    /// Checks the options of a partitioned read. Returns None if there is to be one partition.
+    fn partition_column(&self, options: &LoadOptions) -> Result<Option<&Column>> {
+        let Some(name) = &options.partition_column else {
+            if options.lower_bound.is_some() || options.upper_bound.is_some() {
+                bail!("`lowerBound` and `upperBound` need `partitionColumn`");
+            }
+            return Ok(None);
+        };
+        let known = self.columns.iter().map(|column| &column.name);
+        let column = self.columns.iter().find(|column| base::names::same(&column.name, &name.text));
+        let column = column.ok_or_else(|| Error::unknown("column", &name.text, known).at(name.span))?;
+        let is_ordered = types::is_date_or_time(&column.data_type) || column.data_type.is_numeric();
+        if !is_ordered || !(1..=MOST_PARTITIONS).contains(&options.partitions) {
+            bail!(
+                "`partitionColumn` must be a number, a date or a timestamp, and `numPartitions` from 1 to {MOST_PARTITIONS}"
+            );
+        }
+        Ok(Some(column).filter(|_| options.partitions > 1))
     }
 
     /// How many connections a read of it takes.
     pub fn connections(&self) -> usize {
-        if self.snapshot.get().is_some() { 0 } else { self.ranges.len().max(1) }
-    }
-
-    /// Reads all rows now, and gives those from here on.
-    pub async fn freeze(self: &Arc<Self>, runner: &dyn Runner) -> Result<()> {
-        if self.snapshot.get().is_none() {
-            let spool = Spool::new(&runner.context());
-            let batches = spool.fill(runner.stream(plan::scan_all(self.clone())?).await?).await?;
-            self.snapshot.get_or_init(|| spool.into_table(&self.schema, batches));
-        }
-        Ok(())
+        self.ranges.len().max(1)
     }
 
     fn pushed(&self, filter: &Expr) -> Option<String> {
@@ -180,9 +239,6 @@ impl TableProvider for DatabaseTable {
         limit: Option<usize>,
     ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
         let wanted = projection.cloned().unwrap_or_else(|| (0..self.columns.len()).collect());
-        if let Some(snapshot) = self.snapshot.get() {
-            return snapshot.scan(session, Some(&wanted), &[], limit).await;
-        }
         let (schema, columns): (_, Vec<_>) =
             (project_schema(&self.schema, projection)?, wanted.iter().map(|&at| self.columns[at].clone()).collect());
         let listed: Vec<_> = columns
@@ -201,16 +257,22 @@ impl TableProvider for DatabaseTable {
             let mut sql = format!("select {listed} from {}", self.from);
             sql.extend((!conditions.is_empty()).then(|| format!(" where {}", conditions.join(" and "))));
             sql.extend(limit.map(|limit| format!(" limit {limit}")));
-            let (label, columns, schema) = (self.label.clone(), columns.clone(), schema.clone());
-            Query { label, sql, columns, schema, zone: self.zone, span: self.span }
+            sql
         };
-        let queries: Vec<_> = if self.ranges.is_empty() {
-            vec![partition(None)]
-        } else {
-            self.ranges.iter().map(Some).map(partition).collect()
-        };
-        query::plan(&self.database, queries, schema, step::is_for_cluster(session)).map_err(external)
+        let statements =
+            Statements { whole: partition(None), ranges: self.ranges.iter().map(Some).map(partition).collect() };
+        let query = Query { label: self.label.clone(), columns, schema, zone: self.zone, span: self.span };
+        if let Some(reason) = self.unpartitioned_because {
+            query.note_one_connection(&session.task_ctx(), reason);
+        }
+        query::plan(&self.database, query, statements, session).await.map_err(external)
     }
+}
+
+fn schema_of(columns: &[Column]) -> Result<SchemaRef> {
+    let fields: Vec<_> = columns.iter().map(|column| types::field(&column.name, column.data_type.clone())).collect();
+    types::refuse_repeats(&fields)?;
+    Ok(Arc::new(Schema::new(fields)))
 }
 
 fn closed() -> Error {

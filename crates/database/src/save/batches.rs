@@ -91,7 +91,7 @@ impl Database {
     }
 
     pub fn check_statements(&self, statements: &[Text], columns: usize) -> Result<()> {
-        statements.iter().try_for_each(|sql| parameters::with_placeholders(sql, columns, self.dialect).map(drop))
+        statements.iter().try_for_each(|sql| parameters::with_placeholders(sql, columns, self).map(drop))
     }
 }
 
@@ -136,7 +136,7 @@ impl Transaction<'_> {
             Change::Statements(statements) => {
                 self.begin().await?;
                 for statement in statements {
-                    let sql = parameters::with_placeholders(statement, rows.fields().len(), self.dialect)?;
+                    let sql = parameters::with_placeholders(statement, rows.fields().len(), self.database)?;
                     for rows in rows.batches() {
                         self.connection.execute_each(&sql, parameters::of_rows(&rows?)?).await.at(statement.span())?;
                     }

@@ -80,9 +80,9 @@ impl Transaction<'_> {
     async fn delete(&mut self, written: Option<&Text>, rows: Option<&Rows>) -> Result<u64> {
         let table = self.connection.existing(self.name, self.zone).await?;
         check_undoable(&table)?;
-        let (target, mut condition) = (self.dialect.table(&table.name), self.condition(written));
+        let target = self.dialect.table(&table.name);
         let statement = match rows {
-            None => format!("delete from {target} where {condition}"),
+            None => format!("delete from {target} where {}", self.condition(&table, written).await?),
             Some(rows) => {
                 let columns = columns::matched(&table, rows.fields())?;
                 let keys: Vec<_> = columns.iter().collect();
@@ -94,7 +94,8 @@ impl Transaction<'_> {
                     .chain(self.same_spelling(&keys))
                     .collect::<Vec<_>>()
                     .join(" and ");
-                condition = format!("{condition} and exists (select 1 from {STAGING} as s where {matches})");
+                let condition = self.condition(&table, written).await?;
+                let condition = format!("{condition} and exists (select 1 from {STAGING} as s where {matches})");
                 self.dialect.delete_using(&target, STAGING, &names, &condition)
             }
         };

@@ -14,6 +14,7 @@ mod rows;
 mod staging;
 mod transaction;
 mod upsert;
+mod waits;
 
 use std::sync::Arc;
 
@@ -182,6 +183,7 @@ impl Transaction<'_> {
         self.begin().await?;
         if mode == SaveMode::Overwrite {
             self.clear(&table, options.replace_where.as_ref()).await?;
+            self.end_condition().await?;
         }
         let inserted = self.insert(&table, rows).await?;
         self.check_inside(&table, options.replace_where.as_ref(), inserted).await?;

@@ -6,14 +6,13 @@ use super::transaction::Transaction;
 use crate::table::Table;
 
 impl Transaction<'_> {
-    pub(super) fn condition(&self, condition: Option<&Text>) -> String {
-        condition.map_or("1 = 1".to_owned(), |condition| format!("({}\n)", self.database.own_sql(condition)))
-    }
-
     /// Deletes the rows that are to be replaced, unless any other row refers to one of them.
     pub(super) async fn clear(&mut self, table: &Table, replace_where: Option<&Text>) -> Result<()> {
-        let (target, condition, span) =
-            (self.dialect.table(&table.name), self.condition(replace_where), replace_where.and_then(Text::span));
+        let (target, condition, span) = (
+            self.dialect.table(&table.name),
+            self.condition(table, replace_where).await?,
+            replace_where.and_then(Text::span),
+        );
         let references = self.connection.references_to(table).await?;
         if let Some(statement) =
             self.dialect.hold_rows(&target, &condition).filter(|_| replace_where.is_some() || !references.is_empty())
@@ -62,8 +61,11 @@ impl Transaction<'_> {
         inserted: u64,
     ) -> Result<()> {
         let Some(written) = replace_where else { return Ok(()) };
-        let sql =
-            format!("select count(*) from {} where {}", self.dialect.table(&table.name), self.condition(replace_where));
+        let sql = format!(
+            "select count(*) from {} where {}",
+            self.dialect.table(&table.name),
+            self.condition(table, replace_where).await?
+        );
         let inside: u64 = self.value(&sql).await.at(written.span())?.unwrap_or_default().parse()?;
         match inserted.saturating_sub(inside) {
             0 => Ok(()),

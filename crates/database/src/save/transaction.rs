@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use base::time::Tz;
-use base::{Error, Result, error};
+use base::{Result, Text, error};
 use data::Activity;
 use data::plan::Runner;
+use tokio::task::JoinSet;
 
 use crate::dialect::{Dialect, cell, is_transient};
 use crate::pool::Lease;
+use crate::session::{Access, Author};
 use crate::table::Table;
 use crate::{Database, TableName};
 
@@ -30,6 +32,7 @@ pub struct Transaction<'a> {
     pub zone: Tz,
     pub runner: &'a dyn Runner,
     is_open: bool,
+    lock_watch: JoinSet<()>,
     /// Statements for after a commit, and for after a rollback.
     pub on_success: Vec<String>,
     pub on_failure: Vec<String>,
@@ -62,15 +65,15 @@ impl<'a> Attempts<'a> {
             zone,
             runner,
             is_open: false,
+            lock_watch: JoinSet::new(),
             on_success: Vec::new(),
             on_failure: Vec::new(),
         };
-        if let Some((wait, _)) = dialect.turn(name) {
-            while transaction.value(&wait).await.map_err(Error::outage)?.is_some_and(|has_turn| has_turn == "0") {}
-        }
         if dialect.has_transactional_ddl() {
             transaction.begin().await.map_err(|error| if is_transient(&error) { error.outage() } else { error })?;
         }
+        transaction.take_turn().await?;
+        transaction.lock_watch = transaction.watch_locks(database.clone());
         Ok(transaction)
     }
 
@@ -87,11 +90,13 @@ impl<'a> Attempts<'a> {
             Err(error) => error,
         };
         // Where the connection is lost, the server rolls back, and the next save sweeps up.
-        for statement in ["rollback".to_owned()].iter().chain(&transaction.on_failure) {
+        transaction.connection.rollback().await.ok();
+        for statement in &transaction.on_failure {
             transaction.connection.execute(statement).await.ok();
         }
         let is_lost = transaction.connection.query("select 1").await.is_err();
-        drop(transaction);
+        transaction.lock_watch.abort_all();
+        transaction.connection.close();
         Activity::of(&self.runner.context()).counts().rows_written = 0;
         if !is_transient(&error) || self.made == MOST_ATTEMPTS {
             return Err(if is_lost || is_transient(&error) { error.outage() } else { error });
@@ -104,7 +109,7 @@ impl<'a> Attempts<'a> {
 impl Transaction<'_> {
     pub async fn begin(&mut self) -> Result<()> {
         if !std::mem::replace(&mut self.is_open, true) {
-            self.connection.execute(self.dialect.begin()).await?;
+            self.connection.begin(Access::Write).await?;
         }
         Ok(())
     }
@@ -112,11 +117,25 @@ impl Transaction<'_> {
     async fn commit(&mut self) -> Result<()> {
         // The last moment at which an interrupt is noticed.
         tokio::task::yield_now().await;
-        let ending = self.is_open.then(|| "commit".to_owned()).into_iter().chain(std::mem::take(&mut self.on_success));
-        for statement in ending.chain(self.dialect.turn(self.name).map(|(_, leave)| leave)) {
+        if self.is_open {
+            self.connection.commit().await?;
+        }
+        for statement in std::mem::take(&mut self.on_success) {
             self.connection.execute(&statement).await?;
         }
-        Ok(())
+        self.connection.end_turn(self.name).await
+    }
+
+    /// Spells a script's condition on the table, which holds for all rows if there is none. A written one puts the
+    /// session in the user's SQL mode: call [`Self::end_condition`] before the next rows are sent.
+    pub async fn condition(&mut self, table: &Table, written: Option<&Text>) -> Result<String> {
+        let Some(written) = written else { return Ok("1 = 1".to_owned()) };
+        self.connection.condition(written, &self.dialect.table(&table.name), &table.columns).await
+    }
+
+    /// Goes back to Tailrace's own SQL mode. A condition must be spelt anew before its next use.
+    pub async fn end_condition(&mut self) -> Result<()> {
+        self.connection.expect_sql_of(Author::Tailrace).await
     }
 
     /// The first cell of a query's first row.

@@ -1,6 +1,7 @@
 //! SQLite, the embedded database.
 
 mod confinement;
+mod session;
 mod types;
 
 use std::time::Duration;
@@ -30,10 +31,6 @@ const VALUES_PER_INSERT: usize = 512;
 pub struct Sqlite;
 
 impl Dialect for Sqlite {
-    fn begin(&self) -> &'static str {
-        "begin immediate"
-    }
-
     /// SQLite keeps the comments in a table's definition.
     fn column_definition(&self, column: &NewColumn) -> String {
         let remark = column.remark.as_ref().map(|remark| format!(" /* {}={remark} */", encoded(&column.name)));
@@ -284,6 +281,7 @@ impl Connection for SqliteConnection {
             Parameter::Integer(value) => Value::Integer(value),
             Parameter::Float(value) => Value::Real(value),
             Parameter::Text(text) => Value::Text(text),
+            Parameter::Instant(utc) => Value::Text(utc.to_string()),
             Parameter::Bytes(bytes) => Value::Blob(bytes),
         };
         let sql = sql.to_owned();

@@ -143,7 +143,9 @@ impl Extension for Jdbc {
     }
 
     async fn apply(&self, _: LogicalPlan, options: &JdbcOptions, context: &Context<'_>) -> Result<LogicalPlan> {
-        let counts = context.changed_database().await?.0.run(&options.in_order()?).await?;
+        let (database, _) = context.changed_database().await?;
+        context.snapshots.before_changes(|other| database.may_reach(other)).await?;
+        let counts = database.run(&options.in_order()?).await?;
         plan::of_rows(vec![(
             "rows",
             Arc::new(Int64Array::from_iter_values(counts.into_iter().map(|count| count as i64))),

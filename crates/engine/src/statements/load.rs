@@ -94,7 +94,13 @@ impl Session {
             }
             Origin::Database(own) => {
                 let ((database, table), zone) = (self.database(own, &source).await?, self.catalog.clock.timezone());
-                let table = DatabaseTable::open(database, &table, &LoadOptions::read(options)?, zone, span).await;
+                let read = LoadOptions::read(options)?;
+                let table = if self.is_check {
+                    let table = DatabaseTable::open_to_check(database, &table, &read, zone, span).await;
+                    table.and_then(|table| table.ok_or_else(|| unchecked("its types cannot be told by reading alone")))
+                } else {
+                    DatabaseTable::open(database, &table, &read, zone, span).await
+                };
                 let is_snapshot = SnapshotOptions::read(options)?.is_snapshot;
                 let table = LoadedTable::new(name.text, table.at(path.span())?, is_snapshot);
                 self.catalog.add_load(&table);
