@@ -29,6 +29,11 @@ impl<'a> Number<'a> {
         (whole.len() + fraction.len() > 0).then_some(Self { negative, whole, fraction, exponent })
     }
 
+    /// As [`Self::parse`], for text that may be anything. `12E3`, with no point and no sign, is a code there.
+    pub fn parse_unless_code(text: &'a str) -> Option<Self> {
+        Self::parse(text.as_bytes()).filter(|number| number.exponent.is_none() || text.contains(['.', '+', '-']))
+    }
+
     /// The significant digits, and how many places the decimal point stands right of the first.
     fn significant(&self) -> (impl Iterator<Item = u8> + Clone, i64) {
         let digits = self.whole.iter().chain(self.fraction).map(|digit| digit - b'0');
@@ -76,46 +81,22 @@ impl<'a> Number<'a> {
     }
 }
 
-/// Orders text: what spells a number sorts as that number, before all other text.
-pub fn natural_order(a: &str, b: &str) -> Ordering {
-    if let (Ok(a), Ok(b)) = (a.parse::<i64>(), b.parse::<i64>()) {
-        return a.cmp(&b);
-    }
-    match (Number::parse(a.as_bytes()), Number::parse(b.as_bytes())) {
-        (Some(a), Some(b)) => a.compare(&b),
-        (Some(_), None) => Ordering::Less,
-        (None, Some(_)) => Ordering::Greater,
-        (None, None) => a.cmp(b),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn text_sorts_by_the_number_it_spells() {
-        let sorted = [
-            "-1e3",
-            "-3",
-            "-0.5",
-            "0",
-            ".05",
-            "0.5",
-            "9",
-            "120",
-            "12345678901234567891",
-            "12345678901234567892",
-            "",
-            "a",
-        ];
+    fn numbers_are_compared_exactly() {
+        let compare =
+            |a: &str, b: &str| Number::parse(a.as_bytes()).unwrap().compare(&Number::parse(b.as_bytes()).unwrap());
+        let sorted = ["-1e3", "-3", "-0.5", "0", ".05", "9", "120", "12345678901234567891", "12345678901234567892"];
         for (at, a) in sorted.iter().enumerate() {
             for (other, b) in sorted.iter().enumerate() {
-                assert_eq!(natural_order(a, b), at.cmp(&other), "{a} against {b}");
+                assert_eq!(compare(a, b), at.cmp(&other), "{a} against {b}");
             }
         }
-        assert_eq!(natural_order("1.50", "15e-1"), Ordering::Equal);
-        assert_eq!(natural_order("-0.0", "0"), Ordering::Equal);
+        assert_eq!(compare("1.50", "15e-1"), Ordering::Equal);
+        assert_eq!(compare("-0.0", "0"), Ordering::Equal);
     }
 
     #[test]

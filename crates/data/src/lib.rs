@@ -25,7 +25,7 @@ pub use datafusion::arrow;
 pub use ddl::{from_mlsql, parse_schema, parse_type};
 pub use locked_folder::{LockedFolder, is_at_path};
 pub use packed::Packed;
-pub use spelling::{Spelling, Spellings};
+pub use spelling::{Convention, DecimalMark, Presumption, Spelling, Spellings, Survey};
 pub use spill::{SpillFile, Spilled, UnnamedSpillFiles, explain_full_disk, memory_limit};
 pub use spool::{Spool, Stored};
 pub use text_builder::TextBuilder;

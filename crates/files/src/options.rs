@@ -2,17 +2,17 @@
 
 use std::io::Write;
 
-use base::options::Value;
+use base::options::{Declared, Options, Value};
 use base::time::{Pattern, Tz};
 use base::{At, Error, Result, Text, bail, choice, options};
-use data::{Caster, Spellings, Strictness};
+use data::{Caster, Convention, DecimalMark, Spellings, Strictness};
 use datafusion::arrow::datatypes::Fields;
 
 options! {
     pub struct TextOptions {
         /// The text's encoding, such as `gbk` or `latin1`. A byte-order mark overrides it.
         "encoding|charset" encoding: Option<Encoding>,
-        /// Default: by the file's name, which may end in `.gz` or `.zst`.
+        /// Default: by the file's name, which may end in `.gz`, `.zst` or `.bz2`.
         "compression|codec" compression: Option<Compression>,
     }
 }
@@ -23,15 +23,17 @@ options! {
         "header|useHeader" header: bool = "false",
         /// Finds each column's type from all its values. Codes such as `007` stay text, and long numbers whole.
         "inferSchema" infer_schema: bool = "false",
-        /// How many lines, such as a title, stand before the header or the first row.
-        "skipRows" skip_rows: usize = "0",
+        /// How many lines, such as a title, stand before the header or the first row. Default: none, but a title
+        /// above a header is passed over, with a note.
+        "skipRows" skip_rows: Option<usize>,
         /// How many rows the header has. The names are in the first; the others, such as units, are left out.
-        /// Default: 1, but a header that looks like a title or seems to have two rows is an error.
+        /// Default: 1, but a header that seems to have two rows is an error.
         "headerRows" header_rows: Option<usize>,
         /// What becomes of a row in which every value is missing. Default: kept from CSV and left out of a sheet, with
         /// a note.
         "emptyRows" empty_rows: Option<Treatment>,
-        /// What becomes of a last row that starts with `Total`, `Sum` or `合计`, below a header. Default: kept, with a note.
+        /// What becomes of a last row that has a label such as `Total` or `合计`, and no other text. Default: it is an
+        /// error.
         "totalRow" total_row: Option<Treatment>,
     }
 }
@@ -57,9 +59,9 @@ options! {
         /// The columns and their types, such as `"id int, tags array<string>"`. Other columns are left out, and a
         /// value that its type cannot hold is an error; only `float` and `double` round.
         "schema" schema: Option<Schema>,
-        /// How dates are spelt, as a Java pattern such as `dd/MM/yyyy`. Default: year first.
+        /// How dates are spelt, as a Java pattern such as `dd/MM/yyyy`. Default: see `inferSpellings`.
         "dateFormat" date_format: Option<Pattern>,
-        /// How timestamps are spelt, as a Java pattern. Default: ISO 8601, with a `T` or a space.
+        /// How timestamps are spelt, as a Java pattern. Default: see `inferSpellings`.
         "timestampFormat" timestamp_format: Option<Pattern>,
         /// Finds how each column spells its dates and numbers, from all its values. With `false`, which is a
         /// stream's default, only year-first dates and plain numbers are read without a further option.
@@ -99,6 +101,7 @@ choice! {
         None = "none",
         Gzip = "gzip",
         Zstd = "zstd",
+        Bzip2 = "bzip2",
     }
 }
 
@@ -108,6 +111,7 @@ impl Compression {
             Self::None => "",
             Self::Gzip => ".gz",
             Self::Zstd => ".zst",
+            Self::Bzip2 => ".bz2",
         }
     }
 
@@ -121,6 +125,11 @@ impl Compression {
         Ok(match self {
             Self::None => bytes,
             Self::Zstd => zstd::bulk::compress(&bytes, zstd::DEFAULT_COMPRESSION_LEVEL)?,
+            Self::Bzip2 => {
+                let mut encoder = bzip2::write::BzEncoder::new(Vec::new(), bzip2::Compression::default());
+                encoder.write_all(&bytes)?;
+                encoder.finish()?
+            }
             Self::Gzip => {
                 let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::new(3));
                 encoder.write_all(&bytes)?;
@@ -130,7 +139,7 @@ impl Compression {
     }
 
     pub fn of_name(name: &str) -> Self {
-        [Self::Gzip, Self::Zstd]
+        [Self::Gzip, Self::Zstd, Self::Bzip2]
             .into_iter()
             .find(|kind| name.to_ascii_lowercase().ends_with(kind.suffix()))
             .unwrap_or(Self::None)
@@ -164,10 +173,35 @@ impl TypeOptions {
     }
 
     pub fn spellings(&self) -> Spellings {
-        Spellings { date: self.date_format.clone(), timestamp: self.timestamp_format.clone(), is_base64: true }
+        let order = self.date_format.iter().chain(&self.timestamp_format).find_map(Pattern::date_order);
+        Spellings {
+            date: self.date_format.clone(),
+            timestamp: self.timestamp_format.clone(),
+            is_base64: true,
+            convention: Convention { order, mark: None },
+            infers: self.infers_spellings,
+            has_null_marks: false,
+        }
     }
 
     pub fn caster(&self, zone: Tz) -> Caster {
         Caster { zone, strictness: Strictness::Exact, spellings: self.spellings() }
     }
+}
+
+options! {
+    pub struct NumberOptions {
+        /// The mark before a fraction. Thousands may be set apart by the other mark or by spaces. Default: the mark
+        /// that fits all of a column's values.
+        "decimalMark" decimal_mark: Option<DecimalMark>,
+    }
+}
+
+/// Returns the caster for a format in which every value is text. Under `inferSchema`, which a stream gives beside the
+/// `schema` that it has inferred, marks such as `n/a` are null.
+pub fn text_caster(options: &Options, zone: Tz, infers_schema: bool) -> Result<Caster> {
+    let mut caster = TypeOptions::read(options)?.caster(zone);
+    caster.spellings.convention.mark = NumberOptions::read(options)?.decimal_mark;
+    caster.spellings.has_null_marks = infers_schema;
+    Ok(caster)
 }

@@ -4,6 +4,7 @@
 //! and puts an [`node::Operator`] on top of it. That is plain data. The first three work key by key and share the
 //! machinery of [`keyed`], which spreads keys over threads and spills to disk; explode works batch by batch.
 
+mod blanks;
 pub mod distinct;
 mod exec;
 pub mod explode;
@@ -14,6 +15,7 @@ pub mod merge;
 mod node;
 mod order;
 pub mod overlap;
+mod reading;
 mod survey;
 
 pub use exec::OperatorExec;

@@ -3,12 +3,13 @@
 use std::cmp::Ordering;
 
 use base::Result;
-use base::number::natural_order;
 use data::types;
-use datafusion::arrow::array::{Array, ArrayRef, DynComparator, make_comparator};
+use datafusion::arrow::array::{ArrayRef, DynComparator, make_comparator};
+use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::compute::SortOptions;
 
 use crate::keyed::normalise;
+use crate::reading::Reading;
 
 pub const ASCENDING: SortOptions = SortOptions { descending: false, nulls_first: false };
 
@@ -18,17 +19,18 @@ pub fn sql_order(column: &ArrayRef, options: SortOptions) -> Result<DynComparato
     Ok(make_comparator(&column, &column, options)?)
 }
 
-/// Orders as an option does: nulls last, and text that spells a number as that number.
-pub fn option_order(column: &ArrayRef, descending: bool) -> Result<DynComparator> {
-    if !types::is_text(column.data_type()) {
-        return sql_order(column, SortOptions { descending, nulls_first: false });
+/// Orders as an option does, with nulls last. A text column has a `reading`, and is ordered by what its `filled` rows
+/// spell.
+pub fn option_order(
+    column: &ArrayRef,
+    reading: Option<&Reading>,
+    filled: &BooleanBuffer,
+    descending: bool,
+) -> Result<DynComparator> {
+    match reading {
+        Some(reading) => reading.order(types::views(column)?, filled, descending),
+        None => sql_order(column, SortOptions { descending, nulls_first: false }),
     }
-    let text = types::views(column)?;
-    Ok(Box::new(move |a, b| match (text.is_null(a), text.is_null(b)) {
-        (false, false) if descending => natural_order(text.value(b), text.value(a)),
-        (false, false) => natural_order(text.value(a), text.value(b)),
-        (a, b) => a.cmp(&b),
-    }))
 }
 
 /// Several orders, each settling the ties of the one before.

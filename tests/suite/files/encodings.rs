@@ -88,7 +88,9 @@ fn text_lines_may_end_in_any_way() {
 
 #[test]
 fn compression_follows_the_name_or_the_option() {
-    for (suffix, codec, magic) in [("gz", "gzip", &b"\x1f\x8b"[..]), ("zst", "zstd", b"\x28\xb5\x2f\xfd")] {
+    for (suffix, codec, magic) in
+        [("gz", "gzip", &b"\x1f\x8b"[..]), ("zst", "zstd", b"\x28\xb5\x2f\xfd"), ("bz2", "bzip2", b"BZh")]
+    {
         for (format, options) in [("csv", r#"where schema="n int""#), ("json", ""), ("xml", "")] {
             let scratch = Scratch::new();
             let script = format!(
@@ -107,7 +109,7 @@ fn compression_follows_the_name_or_the_option() {
 
 #[test]
 fn a_compressed_file_is_read_past_its_first_member() {
-    for name in ["a.json.gz", "a.json.zst"] {
+    for name in ["a.json.gz", "a.json.zst", "a.json.bz2"] {
         let scratch = Scratch::new();
         scratch.run(&format!("select 1 as n as t; save t as json.`{name}`")).rows();
         scratch.write(name, read(&scratch, name).repeat(2));

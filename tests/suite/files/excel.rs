@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::workbooks::{Workbook, rows};
+use super::workbooks::{Workbook, ods, rows, xls, xlsb};
 use super::{files_in, read};
 use crate::support::{Outcome, Scratch};
 
@@ -113,7 +113,8 @@ fn options_choose_the_sheet_and_the_range() {
 fn a_sheet_as_people_lay_it_out_gives_the_table_or_names_the_option() {
     let table = [json!({"id": 1, "n": 2}), json!({"id": 3, "n": 4})];
     let titled = Workbook::of(&["|Sales", "", "|id|n", "|1|2", "", "|3|4", "||"]);
-    load(&titled, INFERRED).assert_error(&["a.xlsx", "skipRows"]);
+    assert_eq!(load(&titled, INFERRED).rows(), table);
+    load(&titled, &format!(r#"{INFERRED} and skipRows="0""#)).assert_error(&["a.xlsx", "skipRows"]);
     let outcome = load(&titled, &format!(r#"{INFERRED} and skipRows="1""#));
     assert_eq!(outcome.rows(), table);
     assert!(outcome.stderr.contains("1 row without values"), "{}", outcome.stderr);
@@ -194,6 +195,25 @@ fn a_workbook_that_expands_hugely_is_refused_with_the_limit() {
     let corners = r#"<row><c r="XFD1"><v>1</v></c></row><row><c r="A1048576"><v>1</v></c></row>"#;
     let sparse = Workbook { sheets: vec![(r#"name="a""#, corners.into())], ..Workbook::default() };
     load(&sparse, r#"emptyRows="keep""#).assert_error(&["200000000 cells"]);
+}
+
+#[test]
+fn xls_xlsb_and_ods_workbooks_are_read() {
+    let scratch = Scratch::new();
+    for (name, bytes) in [("a.xls", xls()), ("a.xlsb", xlsb()), ("a.ods", ods())] {
+        scratch.write(name, bytes);
+        let outcome = scratch.run(&format!("load excel.`{name}` where {INFERRED} as t"));
+        assert_eq!(outcome.rows(), [json!({"name": "Zoë", "pay": 12.5, "day": "2024-01-31"})], "{name}");
+    }
+}
+
+#[test]
+fn inference_takes_the_error_for_no_value_as_null_and_reads_text_beside_numbers() {
+    let workbook = Workbook::of(&["n|price", r#"<c t="e"><v>#N/A</v></c>|1.25"#, "4|1,200.5"]);
+    assert_eq!(load(&workbook, INFERRED).rows(), [json!({"n": null, "price": 1.25}), json!({"n": 4, "price": 1200.5})]);
+    let with_commas = Workbook::of(&["price", "1.125", "2,5"]);
+    assert_eq!(column(load(&with_commas, INFERRED), "price"), json!(["1.125", "2,5"]));
+    assert_eq!(column(load(&with_commas, &format!(r#"{INFERRED} and decimalMark=",""#)), "price"), json!([1.125, 2.5]));
 }
 
 #[test]

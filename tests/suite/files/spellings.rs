@@ -5,7 +5,7 @@ use std::sync::Arc;
 use base::time::Tz;
 use data::arrow::array::{ArrayRef, StringViewArray};
 use data::arrow::datatypes::DataType::{Date32, Decimal128, Float64, Int32, Int64};
-use data::{Caster, Spelling, Spellings, Strictness};
+use data::{Caster, Spellings, Strictness, Survey};
 use fastrand::Rng;
 
 /// A number or a date, often with one character out of place.
@@ -38,13 +38,18 @@ fn a_column_is_read_as_a_cast_would() {
 
 #[test]
 fn a_column_gets_the_type_that_its_values_would() {
-    let (mut rng, spellings) = (Rng::with_seed(2), Spellings::default());
-    // A space after a value keeps it from the quick reader.
-    let of = |text: &str| Spelling::of(&format!("{text} "), &spellings);
-    for text in (0..20_000).map(|_| text(&mut rng)).filter(|text| !text.is_empty()) {
-        for first in ["1", "12345678901234567890123456789012345", "2024-01-31"] {
-            let column = Spelling::Nothing.and_all(&StringViewArray::from(vec![first, &text]), &spellings);
-            assert_eq!(column.data_type(Tz::UTC), of(first).and(of(&text)).data_type(Tz::UTC), "{first} and {text:?}");
+    let (mut rng, spellings) = (Rng::with_seed(2), Spellings { infers: true, ..Spellings::default() });
+    for text in (0..20_000).map(|_| text(&mut rng)) {
+        for first in ["1", "1.5", "1.250", "12345678901234567890123456789012345", "2024-01-31"] {
+            let mut column = Survey::default();
+            column.add_all(&StringViewArray::from(vec![first, &text]), &spellings, false);
+            let one_by_one = Survey::of([first, &text], &spellings);
+            for presumption in data::Presumption::ALL {
+                let data_type = |survey: &Survey| {
+                    survey.convention(presumption).ok().map(|found| survey.spelling(found).data_type(Tz::UTC))
+                };
+                assert_eq!(data_type(&column), data_type(&one_by_one), "{first} and {text:?}");
+            }
         }
     }
 }

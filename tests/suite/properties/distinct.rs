@@ -51,11 +51,10 @@ impl Before {
 fn reference(rows: Vec<&Value>, keys: &[&str], order_by: &[&str]) -> Vec<Value> {
     let by_term = |term: &str, a: &Value, b: &Value| {
         let (name, direction) = term.split_once(' ').unwrap_or((term, "asc"));
-        nulls_last(
-            &a[name],
-            &b[name],
-            |a, b| if direction == "asc" { spelled_order(a, b) } else { spelled_order(b, a) },
-        )
+        let unless_blank = |value: &Value| if value == "" { Value::Null } else { value.clone() };
+        nulls_last(&unless_blank(&a[name]), &unless_blank(&b[name]), |a, b| {
+            if direction == "asc" { spelled_order(a, b) } else { spelled_order(b, a) }
+        })
     };
     let order = |a: &&Value, b: &&Value| {
         order_by.iter().fold(Ordering::Equal, |order, term| order.then_with(|| by_term(term, a, b)))

@@ -1,10 +1,12 @@
 //! Dates and times as text, and the clock of a run.
 
 mod pattern;
+mod written;
 
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeDelta, TimeZone, Utc};
 pub use chrono_tz::Tz;
 pub use pattern::Pattern;
+pub use written::{DateFields, DateOrder, WrittenDate, parse_clock};
 
 use crate::options::Value;
 use crate::{Error, Result, Text, error, names};
@@ -73,7 +75,7 @@ impl Moment {
 
 impl Value for Moment {
     fn parse(text: &Text) -> Result<Self> {
-        Self::parse(text).ok_or_else(|| not_a_time(text))
+        Self::parse(text).or_else(|| WrittenDate::parse(text)?.moment(None)).ok_or_else(|| not_a_time(text))
     }
 }
 

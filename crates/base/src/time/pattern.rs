@@ -3,12 +3,13 @@
 use std::fmt::Write;
 
 use chrono::{Datelike, NaiveDate, NaiveDateTime, Timelike};
+use serde::{Deserialize, Serialize};
 
-use super::{Moment, Scan};
+use super::{DateOrder, Moment, Scan};
 use crate::options::Value;
 use crate::{Result, Text, error};
 
-const MONTHS: [&str; 12] = [
+pub(super) const MONTHS: [&str; 12] = [
     "January",
     "February",
     "March",
@@ -22,12 +23,12 @@ const MONTHS: [&str; 12] = [
     "November",
     "December",
 ];
-const DAYS: [&str; 7] = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
+pub(super) const DAYS: [&str; 7] = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Pattern(Vec<Part>);
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 enum Part {
     Literal(char),
     /// A pattern letter, and how often it is repeated.
@@ -100,6 +101,19 @@ impl Pattern {
         match (sections.pop(), sections.is_empty() && !quoted) {
             (Some(parts), true) => Ok(Self(parts)),
             _ => Err(refuse("a quote or a bracket that is not closed".into())),
+        }
+    }
+
+    /// Returns the order of the pattern's day and month, if its year comes after them.
+    pub fn date_order(&self) -> Option<DateOrder> {
+        let letters = self.0.iter().filter_map(|part| match part {
+            Part::Field(letter @ ('y' | 'M' | 'd'), _) => Some(*letter),
+            _ => None,
+        });
+        match letters.collect::<String>().as_str() {
+            "dMy" => Some(DateOrder::Dmy),
+            "Mdy" => Some(DateOrder::Mdy),
+            _ => None,
         }
     }
 
@@ -270,7 +284,7 @@ fn read_field(letter: char, count: usize, room: usize, scan: &mut Scan) -> Optio
 
 impl Scan<'_> {
     /// The position among `words` of the one that comes next, in any letter case.
-    fn word<'a>(&mut self, words: impl Iterator<Item = &'a str>) -> Option<i32> {
+    pub(super) fn word<'a>(&mut self, words: impl Iterator<Item = &'a str>) -> Option<i32> {
         words.zip(0..).find_map(|(word, position)| {
             let (head, rest) = self.0.split_at_checked(word.len())?;
             head.eq_ignore_ascii_case(word.as_bytes()).then(|| {

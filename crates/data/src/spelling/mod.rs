@@ -1,14 +1,27 @@
-//! Finds the narrowest type that holds every value of a text column unchanged.
+//! The one reader of text that spells a number, a date or a time.
+//!
+//! Type inference and the operators both read a column in two steps. A [`Survey`] looks at all its values, and finds
+//! the [`Convention`] that fits them: whether the day or the month comes first, and which mark is the decimal one.
+//! [`Spellings`] that hold this convention then read each value. A [`Spelling`] is the narrowest type that holds the
+//! values unchanged. SQL's own casts follow Spark, and use none of this.
 
+mod date_order;
+mod marks;
 mod plain;
+mod survey;
 
 use base::number::Number;
-use base::time::{Moment, Pattern, Tz};
+use base::time::{DateFields, DateOrder, Moment, Pattern, Tz, WrittenDate};
 use datafusion::arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 
+pub use self::marks::DecimalMark;
 use self::plain::Plain;
+pub use self::survey::{Presumption, Survey};
 use crate::types::{self, TEXT, TIMESTAMP};
+
+/// Among numbers or dates, these stand for a missing value, in any letter case.
+const NULL_MARKS: [&str; 5] = ["null", "\\N", "na", "n/a", "#n/a"];
 
 /// A double gives back any decimal number of this many digits.
 const DOUBLE_DIGITS: usize = 15;
@@ -35,13 +48,32 @@ pub struct Numbers {
     fit_doubles: bool,
 }
 
-/// How a source writes its values. Without a pattern, dates and times follow ISO 8601.
+/// What a single value cannot always tell about its own spelling. None means that it is not known, or not needed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Convention {
+    pub order: Option<DateOrder>,
+    pub mark: Option<DecimalMark>,
+}
+
+impl Convention {
+    /// Takes from `other` what this one leaves open.
+    pub fn or(self, other: Self) -> Self {
+        Self { order: self.order.or(other.order), mark: self.mark.or(other.mark) }
+    }
+}
+
+/// How a source writes its values. By default, dates start with the year and numbers are plain.
 #[derive(Clone, Debug, Default)]
 pub struct Spellings {
     pub date: Option<Pattern>,
     pub timestamp: Option<Pattern>,
     /// Binary values are in base64, and not the bytes of their text.
     pub is_base64: bool,
+    pub convention: Convention,
+    /// Month names are read unasked, and a [`Survey`] looks for the convention.
+    pub infers: bool,
+    /// Marks such as `n/a` stand for a missing value.
+    pub has_null_marks: bool,
 }
 
 impl Spellings {
@@ -49,35 +81,61 @@ impl Spellings {
         self.date.is_none() && self.timestamp.is_none()
     }
 
+    /// Whether `text` stands for no value in a column of numbers or dates.
+    pub fn is_missing(&self, text: &str) -> bool {
+        let text = text.trim();
+        text.is_empty() || (self.has_null_marks && NULL_MARKS.iter().any(|mark| mark.eq_ignore_ascii_case(text)))
+    }
+
+    /// Reads a date or a time. A pattern for dates, or for times, rules out every other spelling of that kind.
+    #[inline]
     pub fn moment(&self, text: &str) -> Option<Moment> {
         let read = |pattern: &Option<Pattern>| pattern.as_ref()?.read(text.trim());
-        let iso = || {
-            Moment::parse(text).filter(|moment| if moment.has_time { &self.timestamp } else { &self.date }.is_none())
-        };
-        read(&self.timestamp).or_else(|| read(&self.date)).or_else(iso)
+        if let Some(moment) = read(&self.timestamp).or_else(|| read(&self.date)) {
+            return Some(moment);
+        }
+        let moment = Moment::parse(text).or_else(|| self.written_moment(text))?;
+        let pattern = if moment.has_time { &self.timestamp } else { &self.date };
+        pattern.is_none().then_some(moment)
+    }
+
+    fn written_moment(&self, text: &str) -> Option<Moment> {
+        let written = WrittenDate::parse(text)?;
+        if matches!(written.fields, DateFields::Named(_)) && !self.infers {
+            return None;
+        }
+        written.moment(self.convention.order)
     }
 }
 
 impl Spelling {
-    /// What a value spells. Digits after a leading zero or a plus sign are a code, such as `007` or a phone number.
+    /// Returns what one value spells, where numbers are plain.
     pub fn of(text: &str, spellings: &Spellings) -> Self {
-        if let Some(number) = Plain::of(text).filter(|_| spellings.are_iso()) {
-            return Self::Number(number.numbers());
+        match spellings.moment(text) {
+            Some(moment) => Self::of_moment(&moment),
+            None => Self::of_digits(text).unwrap_or_else(|| Self::of_word(text)),
         }
-        if let Some(moment) = spellings.moment(text).filter(Moment::fits_micros) {
-            return match moment {
-                Moment { offset: Some(_), .. } => Self::Instant,
-                Moment { has_time: true, .. } => Self::Timestamp,
-                _ => Self::Date,
-            };
+    }
+
+    fn of_moment(moment: &Moment) -> Self {
+        match moment {
+            _ if !moment.fits_micros() => Self::Text,
+            Moment { offset: Some(_), .. } => Self::Instant,
+            Moment { has_time: true, .. } => Self::Timestamp,
+            _ => Self::Date,
         }
-        match Number::parse(text.as_bytes()) {
-            Some(Number { whole: [b'0', _, ..], .. }) => Self::Text,
-            Some(_) if text.trim_start().starts_with('+') => Self::Text,
-            Some(_) => Self::of_number(text),
-            None if text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false") => Self::Boolean,
-            None => Self::Text,
-        }
+    }
+
+    /// Returns None unless `text` is a plain number. Digits after a leading zero or a plus sign are a code, such as
+    /// `007` or a phone number, and so are text.
+    fn of_digits(text: &str) -> Option<Self> {
+        let number = Number::parse_unless_code(text)?;
+        let is_code = matches!(number.whole, [b'0', _, ..]) || text.trim_start().starts_with('+');
+        Some(if is_code { Self::Text } else { Self::of_number(text) })
+    }
+
+    fn of_word(text: &str) -> Self {
+        if text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false") { Self::Boolean } else { Self::Text }
     }
 
     /// What a value spells if it is meant as a number, however it is padded.

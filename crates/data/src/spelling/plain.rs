@@ -10,8 +10,8 @@ use datafusion::arrow::datatypes::{
     ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Float64Type, Int32Type, Int64Type,
 };
 
-use super::{DOUBLE_DIGITS, Numbers, Spelling, Spellings};
-use crate::Caster;
+use super::{Convention, DOUBLE_DIGITS, DecimalMark, Numbers, Spellings};
+use crate::{Caster, first_lost};
 
 const ONES: u64 = u64::from_le_bytes([1; 8]);
 const ZEROS: u64 = ONES * b'0' as u64;
@@ -66,7 +66,7 @@ impl Plain {
 
     /// The same for a row of a column, without a branch on the length if it has up to eight bytes and no sign.
     #[inline(always)]
-    fn at(texts: &StringViewArray, row: usize, view: u128) -> Option<Self> {
+    pub fn at(texts: &StringViewArray, row: usize, view: u128) -> Option<Self> {
         let (length, word) = (view as u32, (view >> 32) as u64 ^ ZEROS);
         if !(1..=8).contains(&length) || !(1..=9).contains(&(word as u8)) {
             return Self::of(texts.value(row));
@@ -82,6 +82,17 @@ impl Plain {
             let size = joined((word & before) << 8 | word & !before << 8);
             Self { is_negative: false, size, whole_digits: length - 1 - scale, scale }
         })
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.scale == 0
+    }
+
+    /// Returns the integer that this is if its point can be a thousands mark, as in `1.250`.
+    #[inline]
+    pub fn as_thousands(self) -> Option<Self> {
+        let is_grouped = self.scale == 3 && self.whole_digits <= 3 && self.size >= 1000;
+        is_grouped.then_some(Self { whole_digits: self.whole_digits + 3, scale: 0, ..self })
     }
 
     fn unscaled(self) -> i64 {
@@ -114,51 +125,59 @@ fn date(view: u128) -> Option<i32> {
     )
 }
 
-impl Spelling {
-    /// What the values so far spell together with those of a column.
-    pub fn and_all(mut self, texts: &StringViewArray, spellings: &Spellings) -> Self {
-        let is_iso = spellings.are_iso();
-        for (row, &view) in texts.views().iter().enumerate() {
-            match &mut self {
-                Self::Text => break,
-                _ if view as u32 == 0 || texts.is_null(row) => {}
-                Self::Number(all) if is_iso && let Some(number) = Plain::at(texts, row, view) => {
-                    *all = all.and(number.numbers())
-                }
-                Self::Date if is_iso && date(view).is_some() => {}
-                _ => self = self.and(Self::of(texts.value(row), spellings)),
-            }
-        }
-        self
-    }
+#[inline]
+pub fn is_plain_date(view: u128) -> bool {
+    date(view).is_some()
 }
 
 impl Caster {
-    /// As [`Self::attempt`], and quicker for a column of a file.
+    /// Returns this caster for a column whose survey has found `convention`.
+    pub fn with(&self, convention: Convention) -> Self {
+        let spellings = Spellings { convention: self.spellings.convention.or(convention), ..self.spellings.clone() };
+        Self { spellings, ..*self }
+    }
+
+    /// As [`Self::attempt`], but numbers may have the marks of the convention, and plain values are read more quickly.
     pub fn read(&self, array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
-        let plain = array.as_string_view_opt().and_then(|texts| {
-            let integer =
-                |row, view| Plain::at(texts, row, view).filter(|number| number.scale == 0).map(Plain::unscaled);
-            match *to {
-                DataType::Int32 => all::<Int32Type>(texts, to, |row, view| integer(row, view)?.try_into().ok()),
-                DataType::Int64 => all::<Int64Type>(texts, to, integer),
-                // Both numbers are exact, so their quotient is rounded once, as parsing would.
-                DataType::Float64 => all::<Float64Type>(texts, to, |row, view| {
-                    let number = Plain::at(texts, row, view)?;
-                    let size = number.size as i64 as f64 / POWERS_OF_TEN[number.scale as usize];
-                    Some(if number.is_negative { -size } else { size })
-                }),
-                DataType::Decimal128(precision, scale @ 0..) => all::<Decimal128Type>(texts, to, |row, view| {
-                    let number = Plain::at(texts, row, view)?;
-                    let zeros = (scale as u32).checked_sub(number.scale)?;
-                    (number.whole_digits + scale as u32 <= precision.into())
-                        .then(|| i128::from(number.unscaled()) * 10i128.pow(zeros))
-                }),
-                DataType::Date32 if self.spellings.are_iso() => all::<Date32Type>(texts, to, |_, view| date(view)),
-                _ => None,
-            }
-        });
-        plain.map_or_else(|| self.attempt(array, to), Ok)
+        let Some(texts) = array.as_string_view_opt() else { return self.attempt(array, to) };
+        let mark = self.spellings.convention.mark.filter(|_| to.is_numeric());
+        if mark != Some(DecimalMark::Comma)
+            && let Some(values) = self.read_plain(texts, to)
+        {
+            return Ok(values);
+        }
+        let Some(mark) = mark else { return self.attempt(array, to) };
+        let plain: StringViewArray = texts.iter().map(|text| mark.plain(text?)).collect();
+        self.read_plain(&plain, to).map_or_else(|| self.attempt(&(Arc::new(plain) as ArrayRef), to), Ok)
+    }
+
+    /// Returns the rows in which [`Self::read`] gave null for a text that does not stand for a missing value.
+    pub fn unread_rows(&self, texts: &StringViewArray, values: &ArrayRef) -> impl Iterator<Item = usize> {
+        let rows = first_lost(texts, values).map_or(0..0, |first| first..texts.len());
+        rows.filter(|&row| values.is_null(row) && texts.is_valid(row) && !self.spellings.is_missing(texts.value(row)))
+    }
+
+    /// Returns None unless every value is plain.
+    fn read_plain(&self, texts: &StringViewArray, to: &DataType) -> Option<ArrayRef> {
+        let integer = |row, view| Plain::at(texts, row, view).filter(|number| number.scale == 0).map(Plain::unscaled);
+        match *to {
+            DataType::Int32 => all::<Int32Type>(texts, to, |row, view| integer(row, view)?.try_into().ok()),
+            DataType::Int64 => all::<Int64Type>(texts, to, integer),
+            // Both numbers are exact, so their quotient is rounded once, as parsing would.
+            DataType::Float64 => all::<Float64Type>(texts, to, |row, view| {
+                let number = Plain::at(texts, row, view)?;
+                let size = number.size as i64 as f64 / POWERS_OF_TEN[number.scale as usize];
+                Some(if number.is_negative { -size } else { size })
+            }),
+            DataType::Decimal128(precision, scale @ 0..) => all::<Decimal128Type>(texts, to, |row, view| {
+                let number = Plain::at(texts, row, view)?;
+                let zeros = (scale as u32).checked_sub(number.scale)?;
+                (number.whole_digits + scale as u32 <= precision.into())
+                    .then(|| i128::from(number.unscaled()) * 10i128.pow(zeros))
+            }),
+            DataType::Date32 if self.spellings.are_iso() => all::<Date32Type>(texts, to, |_, view| date(view)),
+            _ => None,
+        }
     }
 }
 

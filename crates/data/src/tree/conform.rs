@@ -64,9 +64,10 @@ pub fn conform(array: &ArrayRef, to: &DataType, caster: &Caster, value_tag: Opti
             }
             _ => bail!("expected {}, found nested values", types::name(to)),
         },
-        // An empty XML element has no number.
+        // An XML element that is empty, or marked as missing, has no number.
         (DataType::Utf8View, _) if value_tag.is_some() => {
-            cast(&nullif(array, &array.as_string_view().iter().map(|text| text.map(str::is_empty)).collect())?)?
+            let is_missing = |text| caster.spellings.is_missing(text);
+            cast(&nullif(array, &array.as_string_view().iter().map(|text| text.map(is_missing)).collect())?)?
         }
         _ => cast(array)?,
     })

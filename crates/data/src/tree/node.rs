@@ -1,12 +1,13 @@
 //! A column that learns its type from the values that are put into it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use base::{Result, error, names};
 use datafusion::arrow::array::{Array, ArrayRef, Int64Builder, ListArray, NullArray, NullBufferBuilder, StructArray};
 use datafusion::arrow::buffer::OffsetBuffer;
 use datafusion::arrow::datatypes::{DataType, Field, Int64Type};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::Shape;
 use crate::{Spelling, TextBuilder, types};
@@ -59,6 +60,8 @@ pub(super) struct Struct {
     by_name: HashMap<String, usize>,
     /// A schema gave the fields, so others are passed over.
     is_closed: bool,
+    /// The names that were passed over, up to a limit.
+    passed_over: HashSet<String>,
 }
 
 impl Body {
@@ -69,7 +72,8 @@ impl Body {
     fn of_fields(fields: Vec<(String, Node)>, is_closed: bool) -> Self {
         let json_keys = fields.iter().map(|(name, _)| json_key(name)).collect();
         let by_name = fields.iter().map(|(name, _)| name.clone()).zip(0..).collect();
-        Self::Struct(Box::new(Struct { nulls: NullBufferBuilder::new(0), fields, json_keys, by_name, is_closed }))
+        let (nulls, passed_over) = (NullBufferBuilder::new(0), HashSet::default());
+        Self::Struct(Box::new(Struct { nulls, fields, json_keys, by_name, is_closed, passed_over }))
     }
 
     #[inline(never)]
@@ -228,6 +232,30 @@ impl Node {
         Ok(Some(&mut fields.fields[at].1))
     }
 
+    /// Remembers that the struct had a field which was not read.
+    pub fn pass_over(&mut self, name: &str) {
+        if let Body::Struct(fields) = &mut self.body {
+            fields.pass_over(name);
+        }
+    }
+
+    /// Adds the path of each field that some record had, whether it was read or passed over. `path` leads to this node.
+    pub fn add_field_paths(&self, path: &mut Vec<String>, paths: &mut BTreeSet<Vec<String>>) {
+        match &self.body {
+            Body::List(list) => list.elements.add_field_paths(path, paths),
+            Body::Struct(all) => {
+                for (name, field) in all.fields.iter().filter(|(_, field)| field.rows > 0) {
+                    path.push(name.clone());
+                    paths.insert(path.clone());
+                    field.add_field_paths(path, paths);
+                    path.pop();
+                }
+                paths.extend(all.passed_over.iter().map(|name| [&path[..], std::slice::from_ref(name)].concat()));
+            }
+            _ => {}
+        }
+    }
+
     pub fn finish(mut self, rows: usize) -> Result<(Shape, ArrayRef)> {
         self.pad(rows);
         Ok(match self.body {
@@ -298,6 +326,13 @@ fn json_key(name: &str) -> Option<(u128, usize)> {
 }
 
 impl Struct {
+    fn pass_over(&mut self, name: &str) {
+        const MOST_NAMES: usize = 200;
+        if self.passed_over.len() < MOST_NAMES && !self.passed_over.contains(name) {
+            self.passed_over.insert(name.to_owned());
+        }
+    }
+
     /// The length of the key of the field `at`, with its colon, if `json` starts with just that.
     #[inline(always)]
     pub fn json_key_length(&self, at: usize, json: &[u8]) -> Option<usize> {
@@ -315,7 +350,14 @@ impl Struct {
             return Ok(Some(at));
         }
         if self.is_closed {
-            return Ok(self.fields.iter().position(|(known, _)| names::same(known, name)));
+            if self.passed_over.contains(name) {
+                return Ok(None);
+            }
+            let found = self.fields.iter().position(|(known, _)| names::same(known, name));
+            if found.is_none() {
+                self.pass_over(name);
+            }
+            return Ok(found);
         }
         check_width(self.fields.len() + 1)?;
         self.by_name.insert(name.to_owned(), self.fields.len());

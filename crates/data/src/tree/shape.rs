@@ -75,17 +75,19 @@ impl Shape {
         }
     }
 
-    /// The type of XML elements of this shape, in which every child was read as a list of structs.
-    pub fn xml_type(&self, value_tag: &str, zone: Tz) -> DataType {
+    /// The type of XML elements of this shape, in which every child was read as a list of structs. `leaf_type` gives
+    /// the type of the text at a path, which is `path` followed by a dot and a name for each step down.
+    pub fn xml_type(&self, value_tag: &str, path: &str, leaf_type: &impl Fn(&str) -> DataType) -> DataType {
+        let field_type = |name: &str, field: &Self| field.xml_type(value_tag, &format!("{path}.{name}"), leaf_type);
         match self {
-            Self::Scalar(spelling) => spelling.data_type(zone),
-            Self::List { element, repeats: true } => types::list_of(element.xml_type(value_tag, zone)),
-            Self::List { element, .. } => element.xml_type(value_tag, zone),
+            Self::Scalar(_) => leaf_type(path),
+            Self::List { element, repeats: true } => types::list_of(element.xml_type(value_tag, path, leaf_type)),
+            Self::List { element, .. } => element.xml_type(value_tag, path, leaf_type),
             Self::Struct(fields) => match &fields[..] {
                 [] => TEXT,
-                [(name, only)] if names::same(name, value_tag) => only.xml_type(value_tag, zone),
+                [(name, only)] if names::same(name, value_tag) => field_type(name, only),
                 _ => DataType::Struct(
-                    fields.iter().map(|(name, field)| types::field(name, field.xml_type(value_tag, zone))).collect(),
+                    fields.iter().map(|(name, field)| types::field(name, field_type(name, field))).collect(),
                 ),
             },
             Self::Mixed => TEXT,

@@ -23,7 +23,7 @@ impl Extension for DistinctExt {
     };
 
     async fn apply(&self, input: LogicalPlan, options: &DistinctOptions, context: &Context<'_>) -> Result<LogicalPlan> {
-        distinct::plan(input, options, context.span)
+        distinct::plan_surveyed(input, options, context.runner(), context.span).await
     }
 }
 

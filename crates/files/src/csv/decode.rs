@@ -5,20 +5,20 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use base::{Error, Result, error};
-use data::{Activity, TextBuilder, plan, types};
+use data::{Activity, Caster, Convention, TextBuilder, plan, types};
 use datafusion::arrow::array::{ArrayRef, BooleanArray, Int64Array, RecordBatch, new_null_array};
 use datafusion::arrow::compute::filter_record_batch;
 use datafusion::arrow::datatypes::SchemaRef;
 
+use super::CsvOptions;
 use super::header::Header;
 use super::records::{Field, Record, Records};
-use super::values::Values;
 use crate::options::{TableOptions, Treatment};
 use crate::read::flaws::{Flaw, Tolerance};
 use crate::read::scan::{Batches, Decoder, FILE_SHIFT, Part};
 use crate::read::typed::Parse;
 use crate::read::window::{Origin, Window};
-use crate::read::{doubts, heading};
+use crate::read::{heading, totals};
 
 #[derive(Clone)]
 pub struct CsvDecoder {
@@ -27,7 +27,8 @@ pub struct CsvDecoder {
     pub schema: SchemaRef,
     /// By their position among the load's inputs.
     pub files: Arc<BTreeMap<usize, File>>,
-    pub values: Values,
+    /// One for each of the table's columns.
+    pub casters: Vec<Caster>,
     /// The load has set the bad rows aside already, so a scan only leaves them out.
     pub skips_flaws: bool,
     pub tolerance: Arc<Tolerance>,
@@ -50,7 +51,6 @@ pub struct Piece {
     pub flaws: Vec<Flaw>,
     /// How many of the rows are only delimiters.
     empty_rows: usize,
-    has_total: bool,
 }
 
 fn flaw(window: &Window, text: &str, bounds: &Range<usize>, error: Error) -> Flaw {
@@ -59,6 +59,13 @@ fn flaw(window: &Window, text: &str, bounds: &Range<usize>, error: Error) -> Fla
 }
 
 impl CsvDecoder {
+    /// Reads each column by the convention that its survey has found.
+    pub fn follow(&mut self, conventions: &[Convention]) {
+        for (caster, convention) in self.casters.iter_mut().zip(conventions) {
+            *caster = caster.with(*convention);
+        }
+    }
+
     pub fn window(&self, part: &Part) -> Result<Window> {
         let file = &self.files[&part.file];
         let mut window = file.origin.window(part.bytes.clone())?;
@@ -88,12 +95,12 @@ impl CsvDecoder {
             Some(TextBuilder::with_capacity(capacity))
         };
         let mut builders: Vec<_> = columns.iter().enumerate().map(builder).collect();
-        let mut piece = self.split(window, text, part, &mut builders);
+        let mut piece = self.split(window, text, part, &mut builders)?;
         let (bounds, mut is_good) = (&piece.bounds, vec![true; piece.bounds.len()]);
         let mut column = |at: usize| {
             let field = &self.schema.fields()[at];
             match fields[at].and_then(|own| builders[own].take()) {
-                Some(builder) => self.values.typed(&(Arc::new(builder.finish()) as _), field, |row, error| {
+                Some(builder) => self.casters[at].typed(&(Arc::new(builder.finish()) as _), field, |row, error| {
                     piece
                         .flaws
                         .extend(std::mem::take(&mut is_good[row]).then(|| flaw(window, text, &bounds[row], error)));
@@ -115,13 +122,13 @@ impl CsvDecoder {
     }
 
     /// Gives each field of the whole records in `text` to its builder, if it has one.
-    fn split(&self, window: &Window, text: &str, part: &Part, builders: &mut [Option<TextBuilder>]) -> Piece {
+    fn split(&self, window: &Window, text: &str, part: &Part, builders: &mut [Option<TextBuilder>]) -> Result<Piece> {
         let Header { options, width, .. } = &self.files[&part.file].header;
         let (width, delimiter, keeps_empty_rows) =
             (*width, options.delimiter(), self.table.empty_rows != Some(Treatment::Skip));
-        let may_have_total =
-            self.table.header && width > 1 && part.bytes.as_ref().is_none_or(|own| own.end == part.input.size);
-        let last_row_end = if may_have_total { text.trim_end().len() } else { usize::MAX };
+        let may_have_total = width > 1 && part.bytes.as_ref().is_none_or(|own| own.end == part.input.size);
+        let is_no_value = |c: char| c.is_whitespace() || c == '"' || delimiter.contains(c);
+        let last_row_end = if may_have_total { text.trim_end_matches(is_no_value).len() } else { usize::MAX };
         let (mut records, mut piece) = (Records::new(text, window.is_last, options), Piece::default());
         while !records.is_done() {
             let (start, mut has_stray) = (records.at, false);
@@ -133,11 +140,13 @@ impl CsvDecoder {
             });
             let bounds = start..records.at;
             let line = || text[bounds.clone()].trim_end_matches(['\r', '\n']);
-            if bounds.end >= last_row_end && line().split(delimiter).next().is_some_and(doubts::is_total) {
-                piece.has_total = window.is_last;
-                if !window.is_last {
+            if bounds.end >= last_row_end && start < last_row_end {
+                let cells = cells(line(), options);
+                let fail = |error| window.origin.fail(window.start + start as u64, error);
+                if !window.is_last && totals::has_label(cells.iter().map(String::as_str)) {
+                    // Only more text can show whether this row is the last.
                     (records.at, record) = (start, Record::Unfinished);
-                } else if self.table.total_row == Some(Treatment::Skip) {
+                } else if totals::is_left_out(&cells, &self.table).map_err(fail)? {
                     record = Record::Skipped { is_empty: false };
                 }
             }
@@ -164,8 +173,18 @@ impl CsvDecoder {
                 }
             }
         }
-        Piece { length: records.at, ..piece }
+        Ok(Piece { length: records.at, ..piece })
     }
+}
+
+/// Returns the fields of one record.
+fn cells(line: &str, options: &CsvOptions) -> Vec<String> {
+    let mut cells = Vec::new();
+    if !line.is_empty() {
+        Records::new(line, true, options)
+            .next(|_, field| cells.push(if let Field::Text(text) = field { text.into() } else { String::new() }));
+    }
+    cells
 }
 
 fn misshapen(fields: usize, expected: usize) -> Error {
@@ -193,9 +212,6 @@ impl Decoder for CsvDecoder {
             if self.table.empty_rows.is_none() {
                 self.activity
                     .note(piece.empty_rows, r#"of only delimiters read as nulls; emptyRows="skip" leaves them out"#);
-            }
-            if piece.has_total {
-                doubts::note_total(&self.table, &self.activity);
             }
             match self.skips_flaws {
                 true => Ok(Some(rows.project(&columns)?)),

@@ -21,6 +21,19 @@ pub struct Header {
     /// How many fields a row has. Those past the names come from delimiters that end each line.
     pub width: usize,
     pub rows_start: u64,
+    /// The first rows below the header.
+    pub sample: Vec<Vec<String>>,
+    /// How many rows above the header were taken for a title.
+    pub title_rows: usize,
+    /// Whether the spaces after its delimiters are passed over, though no option said so.
+    pub is_padded: bool,
+}
+
+impl Header {
+    fn new(options: CsvOptions, names: Vec<String>, rows_start: usize) -> Self {
+        let (width, rows_start) = (names.len(), rows_start as u64);
+        Self { options, names, width, rows_start, sample: Vec::new(), title_rows: 0, is_padded: false }
+    }
 }
 
 /// The first records of a file.
@@ -42,14 +55,21 @@ pub fn read(origin: &Origin, options: &CsvOptions, table: &TableOptions, has_sch
         let declared = text.strip_prefix("sep=").and_then(|rest| rest.split(['\r', '\n']).next());
         let declared = declared.filter(|own| own.len() == 1 && !own.contains(char::is_alphanumeric));
         options.delimiter = options.delimiter.or(declared.map(String::from));
-        let skipped = table.skip_rows.max(declared.is_some().into());
-        let scan = |options: &CsvOptions| Top::of(text, window.is_last, skipped, options, table);
+        let skipped = table.skip_rows.unwrap_or(0).max(declared.is_some().into());
+        let scan_from = |start, skipped, options: &CsvOptions| {
+            let mut records = Records::new(text, window.is_last, options);
+            records.at = start;
+            Top::of(records, window.is_last, skipped, table)
+        };
+        let title = heading::may_have_title(table).then(|| title(&options, |options| scan_from(0, skipped, options)));
+        let (title_rows, start) = title.flatten().unwrap_or_default();
+        let scan = |options: &CsvOptions| scan_from(start, if title_rows > 0 { 0 } else { skipped }, options);
         let Some(mut top) = scan(&options) else { continue };
         let Some(first) = top.bounds.first().cloned() else {
             // Without a header, even an empty line may be a row: a null in a file of one column.
             let nulls = top.start.filter(|_| !table.header && options.comment.0.is_none());
             let names: Vec<_> = nulls.iter().map(|_| heading::unnamed(0)).collect();
-            return Ok(Header { options, width: names.len(), names, rows_start: nulls.unwrap_or(0) as u64 });
+            return Ok(Header::new(options, names, nulls.unwrap_or(0)));
         };
         let fail = |error| origin.fail(first.start as u64, error);
         if let Some(delimiter) = top.other_delimiter(text, &options, table).map_err(fail)? {
@@ -57,15 +77,44 @@ pub fn read(origin: &Origin, options: &CsvOptions, table: &TableOptions, has_sch
             let Some(again) = scan(&options).filter(|again| !again.fields.is_empty()) else { continue };
             top = again;
         }
-        return top.header(options, table, has_schema).map_err(fail);
+        let is_padded = options.trims_start.is_none() && top.is_padded(text, &options, table);
+        if is_padded {
+            options.trims_start = Some(true);
+            let Some(again) = scan(&options).filter(|again| !again.fields.is_empty()) else { continue };
+            top = again;
+        }
+        return Ok(Header { title_rows, is_padded, ..top.header(options, table, has_schema).map_err(fail)? });
     }
-    Ok(Header { options: options.clone(), names: Vec::new(), width: 0, rows_start: 0 })
+    Ok(Header::new(options.clone(), Vec::new(), 0))
+}
+
+/// Returns how many rows a title has, and where the header below it starts. A title hides the delimiter, so each
+/// usual one is tried.
+fn title(options: &CsvOptions, scan: impl Fn(&CsvOptions) -> Option<Top>) -> Option<(usize, usize)> {
+    let delimiters = match &options.delimiter {
+        Some(given) => vec![given.clone()],
+        None => [b','].into_iter().chain(OTHER_DELIMITERS).map(|byte| char::from(byte).into()).collect(),
+    };
+    let (mut found, mut widest) = (None, 0);
+    for delimiter in delimiters {
+        let top = scan(&CsvOptions { delimiter: Some(delimiter), ..options.clone() })?;
+        let rows = heading::title_rows(&top.fields, |row| top.bounds[row - 1].end < top.bounds[row].start);
+        if rows == 0 && matches!(&top.fields[..], [first, second, ..] if first.len() > 1 && first.len() == second.len())
+        {
+            return None;
+        }
+        if rows > 0 && top.fields[rows].len() > widest {
+            found = Some((rows, top.bounds[rows].start));
+            widest = top.fields[rows].len();
+        }
+    }
+    found
 }
 
 impl Top {
     /// Nothing, if more text is needed.
-    fn of(text: &str, is_last: bool, mut skipped: usize, options: &CsvOptions, table: &TableOptions) -> Option<Self> {
-        let (mut records, mut top) = (Records::new(text, is_last, options), Self::default());
+    fn of(mut records: Records, is_last: bool, mut skipped: usize, table: &TableOptions) -> Option<Self> {
+        let mut top = Self::default();
         let header_rows = table.header_rows.unwrap_or(1);
         while !records.is_done() && top.fields.len() < SAMPLE_ROWS.max(header_rows) {
             let (start, mut fields) = (records.at, Vec::new());
@@ -129,6 +178,20 @@ impl Top {
             .hint(format!(r#"give delimiter="{spelt}", or delimiter="," if that is meant"#)))
     }
 
+    /// Whether a space follows every delimiter of the header and of some row, or else of all the first rows.
+    fn is_padded(&self, text: &str, options: &CsvOptions, table: &TableOptions) -> bool {
+        let has_spaces = |bounds: &Range<usize>| {
+            let line = String::from_utf8_lossy(&outside_quotes(&text[bounds.clone()], options)).into_owned();
+            let line = line.trim_end_matches(['\r', '\n']).trim_end_matches(options.delimiter());
+            let mut fields = line.split(options.delimiter()).skip(1).peekable();
+            fields.peek().is_some() && fields.all(|field| field.starts_with(' '))
+        };
+        match &self.bounds[..] {
+            [header, rows @ ..] if table.header => has_spaces(header) && rows.iter().any(has_spaces),
+            rows => rows.len() > 1 && rows.iter().all(has_spaces),
+        }
+    }
+
     fn header(self, options: CsvOptions, table: &TableOptions, has_schema: bool) -> Result<Header> {
         self.fault.map_or(Ok(()), Err)?;
         let width = self.fields[0].len();
@@ -137,12 +200,7 @@ impl Top {
         }
         if !table.header {
             let names = (0..width).map(heading::unnamed).collect();
-            return Ok(Header { options, names, width, rows_start: self.start.unwrap_or(0) as u64 });
-        }
-        let is_padded = |row: &Vec<String>| row.len() > 1 && row[1..].iter().all(|field| field.starts_with(' '));
-        if options.trims_start.is_none() && self.fields.len() > 1 && self.fields[..2].iter().all(is_padded) {
-            return Err(error!("a space follows each delimiter")
-                .hint(r#"give ignoreLeadingWhiteSpace="true", or "false" if the spaces belong to the values"#));
+            return Ok(Header { sample: self.fields, ..Header::new(options, names, self.start.unwrap_or(0)) });
         }
         let usual = self.fields[self.fields.len() - 1].len();
         let like_last = self.fields.iter().filter(|row| row.len() == usual).count();
@@ -151,12 +209,13 @@ impl Top {
                 .hint(heading::TITLE_HINT));
         }
         // Other rows of the wrong length are left to the scan, which can set them aside.
-        let sample: Vec<_> = self.fields.into_iter().filter(|row| row.len() == width).collect();
+        let mut sample: Vec<_> = self.fields.into_iter().filter(|row| row.len() == width).collect();
         let mut names = heading::names(&sample, table, has_schema)?;
         let is_unused = |at: usize| table.header_rows.is_none() && sample.iter().all(|row| row[at].is_empty());
         names.truncate((0..width).rfind(|&at| !is_unused(at)).map_or(0, |last| last + 1));
         let last = &self.bounds[table.header_rows.unwrap_or(1).min(self.bounds.len()) - 1];
-        Ok(Header { options, names: heading::filled(names), width, rows_start: last.end as u64 })
+        sample.drain(..table.header_rows.unwrap_or(1).min(sample.len()));
+        Ok(Header { width, sample, ..Header::new(options, heading::filled(names), last.end) })
     }
 }
 

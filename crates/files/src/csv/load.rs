@@ -6,8 +6,7 @@ use std::sync::Arc;
 use base::options::{Declared, Options};
 use base::time::Tz;
 use base::{Result, error};
-use data::{Activity, Spelling, plan, tasks, types};
-use datafusion::arrow::array::{AsArray, RecordBatch};
+use data::{Activity, Convention, Survey, plan, tasks, types};
 use datafusion::arrow::datatypes::{Fields, Schema};
 use datafusion::datasource::physical_plan::FileSource;
 use datafusion::execution::TaskContext;
@@ -17,17 +16,17 @@ use serde::{Deserialize, Serialize};
 
 use super::decode::{CsvDecoder, File};
 use super::header::{self, Header};
-use super::values::Values;
+use super::survey::{self, Surveyed};
 use super::{CsvOptions, split};
 use crate::Load;
-use crate::options::{BadRecordOptions, TableOptions, TextOptions, TypeOptions};
-use crate::read::flaws::{Flaw, Tolerance};
+use crate::options::{BadRecordOptions, TableOptions, TextOptions, TypeOptions, text_caster};
+use crate::read::flaws::Tolerance;
+use crate::read::heading;
+use crate::read::inference::Inferred;
 use crate::read::partitions::Partitions;
 use crate::read::scan::{Part, TextSource};
 use crate::read::share::{Recipe, Share};
-use crate::read::typed::Parse;
 use crate::read::window::Origin;
-use crate::read::{doubts, heading};
 
 /// What all of a load's files decide about how each is read.
 #[derive(Serialize, Deserialize)]
@@ -35,6 +34,8 @@ struct Layout {
     has_tabs: bool,
     /// Whether a file's columns are found by their names.
     is_named: bool,
+    /// How each column spells its values, if that was surveyed.
+    conventions: Vec<Convention>,
 }
 
 pub async fn load(load: &Load<'_>) -> Result<LogicalPlan> {
@@ -55,7 +56,9 @@ pub async fn load(load: &Load<'_>) -> Result<LogicalPlan> {
             .hint("give `schema` to read it as an empty table"));
     }
     let is_renamed = |header: &Header| header.names == headers[0].names && heading::is_renamed(&header.names, &fields);
-    let layout = Layout { has_tabs, is_named: table.header && !headers.iter().all(is_renamed) };
+    let is_named = table.header && !headers.iter().all(is_renamed);
+    let mut layout = Layout { has_tabs, is_named, conventions: Vec::new() };
+    note_layout(&headers, &Activity::of(&load.runner.context()));
     let (mut files, mut parts) = (BTreeMap::new(), Vec::new());
     let is_split = threads > 1 || load.runner.cluster().is_some();
     for (file, (origin, header)) in origins.into_iter().zip(headers).enumerate() {
@@ -66,24 +69,80 @@ pub async fn load(load: &Load<'_>) -> Result<LogicalPlan> {
         }
         files.insert(file, layout.file(origin, header, &fields, &table, declared.is_some())?);
     }
-    let infers = table.infer_schema && declared.is_none();
     let mut decoder = decoder(files, &fields, load.options, zone, &load.runner.context())?;
+    let infers = table.infer_schema && declared.is_none();
+    if declared.is_some() {
+        layout.conventions = declared_conventions(&decoder, &parts, threads, load.options).await?;
+        decoder.follow(&layout.conventions);
+    }
+    let mut presumption = survey::presumption(&decoder, &[]);
     if infers || !decoder.tolerance.is_strict() {
-        let found = survey(&decoder, &parts, infers, threads, load).await?;
+        let surveyed = if infers { Surveyed::All } else { Surveyed::None };
+        let found = survey::read_all(&decoder, &parts, surveyed, threads).await?;
+        decoder.tolerance.set_aside(found.flaws, load)?;
         decoder.skips_flaws = !decoder.tolerance.is_strict();
         if infers {
-            let inferred =
-                fields.iter().zip(found.spellings).map(|(field, all)| types::field(field.name(), all.data_type(zone)));
-            let inferred: Fields = inferred.collect();
-            found.sample.inspect(|texts| {
-                doubts::note_other_spellings(texts, &inferred, Values::NUMBER_ADVICE, &decoder.activity)
-            });
-            decoder.schema = plan::with_position(&Schema::new(inferred));
+            presumption = survey::presumption(&decoder, &found.surveys);
+            let mut typed = Vec::new();
+            for (field, survey) in fields.iter().zip(&found.surveys) {
+                let inferred = Inferred::of(field.name(), survey, presumption, &decoder.activity);
+                typed.push(types::field(field.name(), inferred.data_type(zone)));
+                layout.conventions.push(inferred.convention);
+            }
+            decoder.follow(&layout.conventions);
+            decoder.schema = plan::with_position(&Schema::new(typed));
         }
     }
     let partitions = Partitions::of(&load.inputs, &fields, declared.as_ref(), zone)?;
     let recipe = Recipe::new("csv", load, &layout)?;
-    plan::scan(TextSource::table(Arc::new(decoder.clone()), decoder.schema, parts, &partitions, recipe)?)
+    let table = TextSource::table(Arc::new(decoder.clone()), decoder.schema, parts, &partitions, recipe)?;
+    plan::hide_position(plan::scan_as(presumption.source_name(), table)?)
+}
+
+fn note_layout(headers: &[Header], activity: &Activity) {
+    heading::note_title(headers.iter().map(|header| header.title_rows).sum(), activity);
+    if headers.iter().any(|header| header.is_padded) {
+        let remark = r#"the space after each delimiter was passed over; ignoreLeadingWhiteSpace="false" keeps it"#;
+        activity.remark(remark.into());
+    }
+}
+
+/// Finds how the columns of `schema` spell their values. That takes a pass over all rows, so it is done only for the
+/// columns whose first values are neither plain numbers nor year-first dates.
+async fn declared_conventions(
+    decoder: &CsvDecoder,
+    parts: &[Part],
+    threads: usize,
+    options: &Options,
+) -> Result<Vec<Convention>> {
+    let fields = plan::without_position(&decoder.schema);
+    let mut samples = vec![Survey::default(); fields.len()];
+    for file in decoder.files.values() {
+        for row in &file.header.sample {
+            for (text, &at) in row.iter().zip(&file.columns).filter_map(|(text, at)| Some((text, at.as_ref()?))) {
+                samples[at].add(text, &decoder.casters[at].spellings);
+            }
+        }
+    }
+    let needs_survey = |at: &usize| {
+        let (data_type, given) = (fields[*at].data_type(), decoder.casters[*at].spellings.convention);
+        let is_open = types::is_date_or_time(data_type) || (data_type.is_numeric() && given.mark.is_none());
+        is_open && samples[*at].needs_convention()
+    };
+    let surveyed: Vec<_> = (0..fields.len()).filter(needs_survey).collect();
+    if surveyed.is_empty() {
+        return Ok(Vec::new());
+    }
+    let as_text: Fields = fields.iter().map(|field| types::field(field.name(), types::TEXT)).collect();
+    let as_text = CsvDecoder {
+        schema: plan::with_position(&Schema::new(as_text)),
+        tolerance: Arc::new(Tolerance::new(BadRecordOptions::read(options)?)),
+        ..decoder.clone()
+    };
+    let surveys = survey::read_all(&as_text, parts, Surveyed::Declared(surveyed), threads).await?.surveys;
+    let presumption = survey::presumption(decoder, &surveys);
+    // Where no convention is found, the rows that need one are bad rows.
+    Ok(surveys.iter().map(|survey| survey.convention(presumption).unwrap_or_default()).collect())
 }
 
 pub fn source(share: &Share, context: &Arc<TaskContext>) -> Result<Arc<dyn FileSource>> {
@@ -99,6 +158,7 @@ pub fn source(share: &Share, context: &Arc<TaskContext>) -> Result<Arc<dyn FileS
     });
     let mut decoder = decoder(files.collect::<Result<_>>()?, &fields, options, *zone, context)?;
     decoder.skips_flaws = !decoder.tolerance.is_strict();
+    decoder.follow(&layout.conventions);
     Ok(TextSource::of(Arc::new(decoder), schema, Activity::of(context)))
 }
 
@@ -143,13 +203,13 @@ fn decoder(
     zone: Tz,
     context: &TaskContext,
 ) -> Result<CsvDecoder> {
-    let (caster, decimal_mark) = (TypeOptions::read(options)?.caster(zone), CsvOptions::read(options)?.decimal_mark);
+    let table = TableOptions::read(options)?;
     Ok(CsvDecoder {
-        table: TableOptions::read(options)?,
+        casters: vec![text_caster(options, zone, table.infer_schema)?; fields.len()],
+        table,
         activity: Activity::of(context),
         schema: plan::with_position(&Schema::new(fields.clone())),
         files: files.into(),
-        values: Values { caster, decimal_mark },
         skips_flaws: false,
         tolerance: Arc::new(Tolerance::new(BadRecordOptions::read(options)?)),
     })
@@ -161,44 +221,4 @@ fn columns_of(headers: &[Header], are_named: bool) -> Fields {
     let headers = headers.iter().filter(|header| !header.names.is_empty()).take(if are_named { usize::MAX } else { 1 });
     let names = headers.flat_map(|header| &header.names).filter(|name| seen.insert(base::names::fold(name)));
     names.map(|name| types::field(name, types::TEXT)).collect()
-}
-
-struct Survey {
-    /// What each column spells.
-    spellings: Vec<Spelling>,
-    /// The first rows.
-    sample: Option<RecordBatch>,
-}
-
-/// Reads everything once, to set bad rows aside and to learn the columns' types.
-async fn survey(decoder: &CsvDecoder, parts: &[Part], infers: bool, threads: usize, load: &Load<'_>) -> Result<Survey> {
-    let shared = Arc::new(decoder.clone());
-    let parts = futures::stream::iter(parts.iter().cloned().map(Ok).collect::<Vec<_>>());
-    let survey = move |part: Part| Ok((part.file, survey_part(&shared, &part, infers)?));
-    let mut surveys = std::pin::pin!(tasks::map_in_order(parts, threads, survey));
-    let mut flawed: Vec<_> = decoder.files.values().map(|file| (file.origin.clone(), Vec::new())).collect();
-    let mut all = Survey { spellings: vec![Spelling::Nothing; decoder.schema.fields().len() - 1], sample: None };
-    while let Some((file, (own, flaws))) = surveys.try_next().await? {
-        all.spellings.iter_mut().zip(own.spellings).for_each(|(all, spelling)| *all = all.and(spelling));
-        all.sample = all.sample.or(own.sample);
-        flawed[file].1.extend(flaws);
-    }
-    decoder.tolerance.set_aside(flawed, load).map(|()| all)
-}
-
-fn survey_part(decoder: &CsvDecoder, part: &Part, infers: bool) -> Result<(Survey, Vec<Flaw>)> {
-    let mut wanted: Vec<_> = (0..decoder.schema.fields().len() - 1).collect();
-    let mut survey = Survey { spellings: vec![Spelling::Nothing; wanted.len()], sample: None };
-    let (mut window, mut flaws) = (decoder.window(part)?, Vec::new());
-    while let Some((rows, piece)) = decoder.next_batch(&mut window, part, &wanted)? {
-        flaws.extend(decoder.tolerance.admit(piece.flaws, &window.origin)?);
-        if infers {
-            for (&at, column) in wanted.iter().zip(rows.columns()) {
-                survey.spellings[at] = decoder.values.spelling(survey.spellings[at], column.as_string_view());
-            }
-            wanted.retain(|&at| survey.spellings[at] != Spelling::Text);
-            survey.sample = survey.sample.or(Some(rows));
-        }
-    }
-    Ok((survey, flaws))
 }

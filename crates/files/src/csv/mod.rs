@@ -5,7 +5,7 @@ mod header;
 mod load;
 mod records;
 mod split;
-mod values;
+mod survey;
 mod write;
 
 use std::sync::Arc;
@@ -17,10 +17,9 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::datasource::physical_plan::FileSource;
 use datafusion::execution::TaskContext;
 use datafusion::logical_expr::LogicalPlan;
-use values::DecimalMark;
 pub use write::Lines as CsvLines;
 
-use crate::options::{BadRecordOptions, Compression, TableOptions, TextOptions, TypeOptions};
+use crate::options::{BadRecordOptions, Compression, NumberOptions, TableOptions, TextOptions, TypeOptions};
 use crate::read::share::Share;
 use crate::write::{Encoder, TextEncoder};
 use crate::{Format, Load};
@@ -37,12 +36,11 @@ options! {
         "comment" comment: Character = "",
         /// Text that stands for null, unless it is quoted. An empty field is null too, and `""` is empty text.
         "nullValue" null_value: String = "",
-        /// Drops spaces before a field, outside any quotes. Default: `false`, but a space after every delimiter is an error.
+        /// Drops spaces before a field, outside any quotes. Default: `false`, unless a space follows every
+        /// delimiter.
         "ignoreLeadingWhiteSpace" trims_start: Option<bool>,
         /// Drops spaces after a field, outside any quotes.
         "ignoreTrailingWhiteSpace" trims_end: bool = "false",
-        /// The mark before a fraction. If it is given, thousands may be set apart by the other mark or by spaces.
-        "decimalMark" decimal_mark: Option<DecimalMark>,
         /// Writes quotes round every value.
         "quoteAll" quote_all: bool = "false",
     }
@@ -102,11 +100,19 @@ impl Format for Csv {
     }
 
     fn options(&self) -> Vec<&'static [OptionSpec]> {
-        vec![TableOptions::SPECS, CsvOptions::SPECS, TypeOptions::SPECS, TextOptions::SPECS, BadRecordOptions::SPECS]
+        vec![
+            TableOptions::SPECS,
+            CsvOptions::SPECS,
+            TypeOptions::SPECS,
+            NumberOptions::SPECS,
+            TextOptions::SPECS,
+            BadRecordOptions::SPECS,
+        ]
     }
 
     fn check(&self, options: &Options) -> Result<()> {
         TableOptions::read(options)?.check()?;
+        NumberOptions::read(options)?;
         let (csv, ..) = (
             CsvOptions::read(options)?,
             TypeOptions::read(options)?,

@@ -9,16 +9,17 @@ use datafusion::arrow::datatypes::{DataType, SchemaRef};
 
 use super::CsvOptions;
 use super::header::{self, Header};
-use super::values::DecimalMark;
-use crate::options::{TableOptions, TypeOptions};
+use crate::options::{NumberOptions, TableOptions, TypeOptions};
 use crate::read::window::Origin;
 use crate::write::TextFormat;
+use data::DecimalMark;
 
 pub struct Lines {
     options: CsvOptions,
     table: TableOptions,
     notation: Notation,
     names: Vec<String>,
+    has_decimal_commas: bool,
     /// The bytes that make a field need quotes.
     is_special: [bool; 256],
 }
@@ -34,6 +35,7 @@ enum Care {
 impl Lines {
     pub fn new(schema: &SchemaRef, options: &Options) -> Result<Self> {
         let notation = Notation { style: Style::File, spellings: TypeOptions::read(options)?.spellings() };
+        let has_decimal_commas = NumberOptions::read(options)?.decimal_mark == Some(DecimalMark::Comma);
         let (table, options) = (TableOptions::read(options)?, CsvOptions::read(options)?);
         let names: Vec<_> = schema.fields().iter().map(|field| field.name().clone()).collect();
         // Unless a header shows the comma, another usual delimiter in the values could be taken for the file's.
@@ -49,7 +51,7 @@ impl Lines {
         {
             is_special[usize::from(*byte)] = true;
         }
-        Ok(Self { options, table, notation, names, is_special })
+        Ok(Self { options, table, notation, names, has_decimal_commas, is_special })
     }
 
     fn care(&self, data_type: &DataType) -> Care {
@@ -60,7 +62,7 @@ impl Lines {
             && options.null_value.is_empty()
             && !(0..128).any(|byte| self.is_special[usize::from(byte)] && is_in_numbers(byte));
         match data_type.is_numeric() {
-            true if options.decimal_mark == Some(DecimalMark::Comma) => Care::CommaAndQuotes,
+            true if self.has_decimal_commas => Care::CommaAndQuotes,
             is_number if (is_number || is_iso) && is_usual => Care::None,
             _ => Care::Quotes,
         }
@@ -74,7 +76,9 @@ impl Lines {
             field.iter().fold(matches!(field, [0xef, 0xbb, 0xbf, ..] | [b's', b'e', b'p', b'=', ..]), |found, byte| {
                 found | self.is_special[usize::from(*byte)]
             });
-        let would_be_trimmed = (options.trims_start() || options.trims_end) && field.trim_ascii().len() < field.len();
+        // Without a header, spaces at the start of the values could be taken for padding.
+        let would_be_trimmed = ((options.trims_start() || options.trims_end) && field.trim_ascii().len() < field.len())
+            || (field.first() == Some(&b' ') && !self.table.header && options.quote.0.is_some());
         if !(has_special
             || would_be_trimmed
             || options.quote_all

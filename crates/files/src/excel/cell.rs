@@ -3,8 +3,9 @@
 use std::fmt::Write;
 
 use base::Result;
+use base::time::Moment;
 use calamine::{DataRef, ExcelDateTime};
-use chrono::{DateTime, Datelike};
+use chrono::{DateTime, Datelike, NaiveTime};
 use data::{Caster, Strictness, first_lost, types};
 use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::compute::is_null;
@@ -39,7 +40,9 @@ pub enum Kind {
 pub struct Values(pub Caster);
 
 impl Parse for Values {
-    const NUMBER_ADVICE: &'static str = "read the column as string and convert it in SQL";
+    fn caster(&self) -> &Caster {
+        &self.0
+    }
 
     fn attempt(&self, texts: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         let values = self.0.read(texts, to)?;
@@ -62,6 +65,16 @@ pub fn spell(value: &DataRef, is_formula: bool, is_1904: bool, out: &mut String)
         DataRef::Empty if is_formula => put("a formula that was never calculated", Kind::Unreadable),
         DataRef::Empty => None,
         DataRef::SharedString(text) => put(text, Kind::Text),
+        DataRef::DateTimeIso(text) if let Some(moment) = Moment::parse(text).filter(|it| it.offset.is_none()) => {
+            if moment.wall.time() == NaiveTime::MIN {
+                return put(&moment.wall.date().to_string(), Kind::Date);
+            }
+            put(&moment.wall.to_string(), Kind::Timestamp)
+        }
+        DataRef::DurationIso(text) if let Some(millis) = duration_millis(text) => {
+            clock(millis, out);
+            Some(Kind::Text)
+        }
         DataRef::String(text) | DataRef::DurationIso(text) | DataRef::DateTimeIso(text) => put(text, Kind::Text),
         DataRef::Bool(is) => put(if *is { "true" } else { "false" }, Kind::Boolean),
         DataRef::Error(error) => put(&error.to_string(), Kind::Error),
@@ -103,6 +116,14 @@ fn time(serial: &ExcelDateTime, is_1904: bool, out: &mut String) -> Kind {
             Kind::Timestamp
         }
     }
+}
+
+/// Reads a time of day or a length of time as `.ods` files hold it: `PT13H05M00S`.
+fn duration_millis(text: &str) -> Option<u64> {
+    let (hours, rest) = text.strip_prefix("PT")?.split_once('H')?;
+    let (minutes, seconds) = rest.strip_suffix('S')?.split_once('M')?;
+    let minutes = u64::from(hours.parse::<u32>().ok()?) * 60 + u64::from(minutes.parse::<u32>().ok()?);
+    (minutes * 60_000).checked_add((seconds.parse::<f64>().ok()? * 1000.0).round() as u64)
 }
 
 fn clock(millis: u64, out: &mut String) {

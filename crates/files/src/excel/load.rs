@@ -11,16 +11,18 @@ use datafusion::logical_expr::LogicalPlan;
 use futures::TryStreamExt;
 
 use super::ExcelOptions;
+use super::book::Workbook;
 use super::cell::Values;
 use super::pieces::{Column, Evidence, Gathered, Others, Pieces};
-use super::sheet::{Row, Sheet, Workbook};
+use super::sheet::{Row, Sheet};
 use crate::Load;
-use crate::options::{BadRecordOptions, TableOptions, Treatment, TypeOptions};
+use crate::options::{BadRecordOptions, TableOptions, Treatment, TypeOptions, text_caster};
 use crate::read::flaws::{Flaw, Source, Tolerance};
+use crate::read::inference::Inferred;
 use crate::read::nested::{self, Layout, Piece};
 use crate::read::partitions::Partitions;
 use crate::read::typed::Parse;
-use crate::read::{Input, doubts, heading};
+use crate::read::{Input, heading, totals};
 
 struct Reader {
     options: ExcelOptions,
@@ -51,12 +53,13 @@ pub async fn load(load: &Load<'_>) -> Result<LogicalPlan> {
     let (typing, context, zone) =
         (TypeOptions::read(load.options)?, load.runner.context(), load.runner.clock().timezone());
     let (declared, threads) = (typing.fields(zone)?, context.session_config().target_partitions());
+    let table = TableOptions::read(load.options)?;
     let reader = Arc::new(Reader {
         options: ExcelOptions::read(load.options)?,
-        table: TableOptions::read(load.options)?,
         declared: declared.as_ref().map(|declared| Partitions::without(declared, &load.inputs)),
         is_only_file: load.inputs.len() == 1,
-        values: Values(typing.caster(zone)),
+        values: Values(text_caster(load.options, zone, table.infer_schema)?),
+        table,
         tolerance: Tolerance::new(BadRecordOptions::read(load.options)?),
         spool: Spool::new(&context),
         activity: Activity::of(&context),
@@ -76,26 +79,24 @@ pub async fn load(load: &Load<'_>) -> Result<LogicalPlan> {
                 order.push(field);
                 Evidence::default()
             });
-            *all = all.and(evidence);
+            all.merge(evidence);
         }
         pieces.extend(gathered.pieces);
         flawed.push((source, gathered.flaws));
     }
     reader.tolerance.set_aside(flawed, load)?;
-    let inferred = |name: &str| types::field(name, found[&names::fold(name)].spelling().data_type(zone));
-    let fields = reader.declared.clone().unwrap_or_else(|| order.iter().map(|field| inferred(field.name())).collect());
+    let infer = |name: &str| found[&names::fold(name)].inferred(name, &reader.activity);
+    let inferred: Vec<_> = order.iter().map(|field| infer(field.name())).collect();
+    let typed = order.iter().zip(&inferred).map(|(field, it)| types::field(field.name(), it.data_type(zone)));
+    let fields = reader.declared.clone().unwrap_or_else(|| typed.collect());
     if reader.infers() {
-        if let Some(first) = pieces.first() {
-            doubts::note_other_spellings(&first.rows.read()?, &fields, Values::NUMBER_ADVICE, &reader.activity);
-        }
         let (shared, fields) = (reader.clone(), fields.clone());
-        let convert = move |piece| shared.convert(piece, &fields);
+        let convert = move |piece| shared.convert(piece, &fields, &inferred);
         pieces = tasks::map_in_order(futures::stream::iter(pieces.into_iter().map(Ok)), threads, convert)
             .try_collect()
             .await?;
     }
-    let layout = Layout { fields, declared, caster: typing.caster(zone), value_tag: None };
-    nested::table(pieces, layout, reader.spool.clone(), load).await
+    nested::table(pieces, Layout::new(fields, load.options, zone)?, reader.spool.clone(), load).await
 }
 
 impl Reader {
@@ -112,16 +113,23 @@ impl Reader {
 
     fn gather(&self, file: usize, input: &Input) -> Result<(Vec<Column>, Gathered)> {
         let mut workbook = Workbook::open(input)?;
-        let (mut sheet, table) = (workbook.sheet(&self.options)?, &self.table);
+        let table = &self.table;
+        let mut sheet = workbook.sheet(&self.options, table.infer_schema)?;
         let past = |row: u32, count: usize| row.saturating_add(count.try_into().unwrap_or(u32::MAX));
-        let mut next_row = past(self.options.address.rows.start, table.skip_rows);
+        let mut next_row = past(self.options.address.rows.start, table.skip_rows.unwrap_or(0));
         let (mut top, mut row) = (Vec::new(), Row::default());
         while table.header && top.len() < heading::SAMPLE_ROWS && sheet.read(&mut row)? {
             top.extend((row.number >= next_row).then(|| std::mem::take(&mut row)));
         }
+        let mut texts: Vec<_> = top.iter().map(Row::texts).collect();
+        if heading::may_have_title(table) {
+            let title_rows = heading::title_rows(&texts, |row| top[row - 1].number + 1 < top[row].number);
+            heading::note_title(title_rows, &self.activity);
+            top.drain(..title_rows);
+            texts.drain(..title_rows);
+        }
         let mut names = Vec::new();
         if let Some(header) = top.first() {
-            let texts: Vec<_> = top.iter().map(Row::texts).collect();
             names = heading::names(&texts, table, self.declared.is_some())?;
             next_row = past(header.number, table.header_rows.unwrap_or(1));
         }
@@ -167,14 +175,16 @@ impl Reader {
                 continue;
             }
             next_row = row.number + 1;
-            let is_total = self.table.header && row.cells().next().is_some_and(|(.., text)| doubts::is_total(text));
-            if is_total && ahead.is_empty() {
+            let may_be_total = ahead.is_empty()
+                && (pieces.columns.len() > 1 || row.cells().count() > 1)
+                && totals::has_label(row.cells().map(|(.., text)| text));
+            if may_be_total {
                 if sheet.read(&mut spare)? {
                     ahead.push_back(std::mem::take(&mut spare));
-                } else if self.table.total_row == Some(Treatment::Skip) {
+                } else if totals::is_left_out(&row.texts(), &self.table)
+                    .map_err(|error| error.within(format_args!("row {next_row}")))?
+                {
                     break;
-                } else {
-                    doubts::note_total(&self.table, &self.activity);
                 }
             }
             pieces.push(&row)?;
@@ -198,12 +208,16 @@ impl Reader {
     }
 
     /// Brings a piece of text to the types that all the cells have shown.
-    fn convert(&self, Piece { file, rows }: Piece, fields: &Fields) -> Result<Piece> {
+    fn convert(&self, Piece { file, rows }: Piece, fields: &Fields, inferred: &[Inferred]) -> Result<Piece> {
         let texts = self.spool.remove(rows)?;
         let (mut own, mut columns, mut refusal) = (Vec::new(), Vec::new(), None);
         for (field, column) in texts.schema().fields().iter().zip(texts.columns()) {
-            let field = types::position(fields, field.name()).map_or(field, |at| &fields[at]);
-            columns.push(self.values.typed(column, field, |_, error| refusal = Some(error))?);
+            let (field, convention) = match types::position(fields, field.name()) {
+                Some(at) => (&fields[at], inferred[at].convention),
+                None => (field, Default::default()),
+            };
+            columns
+                .push(Values(self.values.0.with(convention)).typed(column, field, |_, error| refusal = Some(error))?);
             own.push(field.clone());
         }
         refusal.map_or(Ok(()), Err)?;

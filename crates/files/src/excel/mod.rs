@@ -1,6 +1,7 @@
 //! Excel workbooks. Reading is calamine's; a sheet is written straight from Arrow's columns.
 
 mod address;
+mod book;
 mod cell;
 mod load;
 mod parts;
@@ -19,7 +20,7 @@ use base::{Result, bail, choice, options};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::logical_expr::LogicalPlan;
 
-use crate::options::{BadRecordOptions, TableOptions, TypeOptions};
+use crate::options::{BadRecordOptions, NumberOptions, TableOptions, TypeOptions};
 use crate::write::Encoder;
 use crate::{Format, Load};
 
@@ -30,8 +31,9 @@ options! {
         /// Where the table is: its first cell or its range, perhaps after a sheet, as in `B3`, `A:D` or
         /// `'My Sheet'!B3:F100`.
         "dataAddress" address: Address = "A1",
-        /// What a cell such as `#N/A` or `#DIV/0!` gives: a bad row, a null, or that text.
-        "errorCells" error_cells: ErrorCells = "error",
+        /// What a cell such as `#N/A` or `#DIV/0!` gives: a bad row, a null, or that text. Default: a bad row, but
+        /// under `inferSchema` a `#N/A` among numbers or dates is null.
+        "errorCells" error_cells: Option<ErrorCells>,
         /// A cell with this text is null.
         "nullValue" null_value: Option<String>,
     }
@@ -60,7 +62,7 @@ impl Format for Excel {
     }
 
     fn summary(&self) -> &'static str {
-        "One sheet of an `.xlsx` workbook. Columns are text unless `inferSchema` or `schema` is given."
+        "One sheet of an `.xlsx` workbook; a load also takes `.xls`, `.xlsb` and `.ods`. Columns are text unless `inferSchema` or `schema` is given."
     }
 
     fn extensions(&self) -> &'static [&'static str] {
@@ -68,12 +70,19 @@ impl Format for Excel {
     }
 
     fn options(&self) -> Vec<&'static [OptionSpec]> {
-        vec![ExcelOptions::SPECS, TableOptions::SPECS, TypeOptions::SPECS, BadRecordOptions::SPECS]
+        vec![
+            ExcelOptions::SPECS,
+            TableOptions::SPECS,
+            TypeOptions::SPECS,
+            NumberOptions::SPECS,
+            BadRecordOptions::SPECS,
+        ]
     }
 
     fn check(&self, options: &Options) -> Result<()> {
         TableOptions::read(options)?.check()?;
         BadRecordOptions::read(options)?;
+        NumberOptions::read(options)?;
         let excel = ExcelOptions::read(options)?;
         if excel.sheet.is_some() && excel.address.sheet.is_some() {
             bail!("give the sheet in `sheetName` or in `dataAddress`, not in both");

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use base::{Error, Result, bail, error};
-use data::{Spelling, Spool, TextBuilder, types};
+use data::{Activity, DecimalMark, Presumption, Spelling, Spool, Survey, TextBuilder, types};
 use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch};
 use datafusion::arrow::compute::filter_record_batch;
 use datafusion::arrow::datatypes::{DataType, FieldRef, Schema};
@@ -13,6 +13,7 @@ use super::cell::{DIGITS, Kind, Values};
 use super::sheet::Row;
 use crate::read::flaws::Flaw;
 use crate::read::heading;
+use crate::read::inference::Inferred;
 use crate::read::nested::Piece;
 use crate::read::typed::Parse;
 
@@ -22,24 +23,27 @@ const PIECE_BYTES: usize = 8 << 20;
 const MOST_CELLS: usize = 200_000_000;
 
 /// What the cells of a column have spelt.
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 pub struct Evidence {
-    spelling: Spelling,
+    survey: Survey,
     /// Not all cells were text.
     has_values: bool,
 }
 
 impl Evidence {
-    pub fn and(self, other: Self) -> Self {
-        Self { spelling: self.spelling.and(other.spelling), has_values: self.has_values || other.has_values }
+    pub fn merge(&mut self, other: Self) {
+        self.survey.merge(other.survey);
+        self.has_values |= other.has_values;
     }
 
-    /// A column of text cells was meant as text, even if they are all digits.
-    pub fn spelling(self) -> Spelling {
-        match self.spelling {
-            Spelling::Number(_) | Spelling::Boolean if !self.has_values => Spelling::Text,
-            spelling => spelling,
+    /// A column of text cells was meant as text, even if they are all digits. Dates, and numbers with marks that the
+    /// spreadsheet did not understand, are read all the same.
+    pub fn inferred(&self, name: &str, activity: &Activity) -> Inferred {
+        let survey = &self.survey;
+        if !self.has_values && survey.kinds.moments == 0 && !survey.needs_convention() {
+            return Inferred::default();
         }
+        Inferred::of(name, survey, Presumption::default(), activity)
     }
 }
 
@@ -127,22 +131,29 @@ impl Pieces<'_> {
             };
             let texts = column.texts.get_or_insert_with(|| TextBuilder::with_capacity(0));
             texts.pad(place);
-            match field.data_type() {
-                DataType::Decimal128(..) if kind == Kind::Number => {
-                    texts.push(as_shown(text).as_deref().unwrap_or(text))
-                }
+            let spellings = &self.values.0.spellings;
+            let is_decimal = matches!(field.data_type(), DataType::Decimal128(..));
+            let shown = if kind == Kind::Number && is_decimal { as_shown(text) } else { None };
+            // Number cells are read with the text cells, and so need the same decimal mark.
+            let has_comma = spellings.convention.mark == Some(DecimalMark::Comma)
+                && kind == Kind::Number
+                && (self.infers || field.data_type().is_numeric());
+            match (shown, has_comma) {
+                (shown, true) => texts.push(&shown.as_deref().unwrap_or(text).replace('.', ",")),
+                (Some(shown), _) => texts.push(&shown),
                 _ => texts.push_from(&row.text, text),
             }
-            if self.infers && column.evidence.spelling != Spelling::Text {
-                let spelling = match kind {
-                    Kind::Number => Spelling::of_number(text),
-                    Kind::Boolean => Spelling::Boolean,
-                    Kind::Date => Spelling::Date,
-                    Kind::Timestamp => Spelling::Timestamp,
-                    _ if text.trim().is_empty() => Spelling::Nothing,
-                    _ => Spelling::of(text, &self.values.0.spellings),
-                };
-                column.evidence = column.evidence.and(Evidence { spelling, has_values: kind != Kind::Text });
+            let Evidence { survey, has_values } = &mut column.evidence;
+            if self.infers && !survey.is_settled_as_text() {
+                *has_values |= kind != Kind::Text;
+                match kind {
+                    Kind::Number if has_comma => survey.add(&text.replace('.', ","), spellings),
+                    Kind::Number => survey.add_typed(Spelling::of_number(text)),
+                    Kind::Boolean => survey.add_typed(Spelling::Boolean),
+                    Kind::Date => survey.add_typed(Spelling::Date),
+                    Kind::Timestamp => survey.add_typed(Spelling::Timestamp),
+                    _ => survey.add(text, spellings),
+                }
             }
         }
         let gathered = &mut self.gathered;

@@ -1,57 +1,17 @@
-//! Opens a workbook, within limits, and goes through the rows of one sheet.
-
-use std::io::Cursor;
+//! Goes through the rows of one sheet.
 
 use base::{Error, Result, bail, error, names};
-use bytes::Bytes;
-use calamine::{Reader, SheetType, SheetVisible, Xlsx, XlsxCellFormulaMetadataRecord, XlsxCellReader};
+use calamine::{SheetType, SheetVisible};
 
 use super::address::{MOST_COLUMNS, MOST_ROWS};
+use super::book::{Cell, Cells, Workbook, damaged, too_large};
 use super::cell::{self, Kind};
-use super::{ErrorCells, ExcelOptions, zip};
-use crate::read::Input;
-
-/// A workbook's parts, and the text of its cells, may each be so many times the size of its file.
-const MOST_GROWTH: u64 = 200;
-const ALWAYS_ALLOWED_BYTES: u64 = 256 << 20;
-
-pub struct Workbook {
-    parts: Xlsx<Cursor<Bytes>>,
-    most_bytes: u64,
-}
-
-fn too_large() -> Error {
-    error!(
-        "a workbook may expand to {} MB or {MOST_GROWTH} times its size, and never to 4 GB; this one is larger",
-        ALWAYS_ALLOWED_BYTES >> 20
-    )
-    .hint("save the sheet as CSV")
-}
-
-fn damaged(cause: impl Into<Error>) -> Error {
-    cause.into().within("the workbook is cut short or damaged")
-}
+use super::{ErrorCells, ExcelOptions};
 
 impl Workbook {
-    pub fn open(input: &Input) -> Result<Self> {
-        let bytes = input.bytes(0..input.size)?;
-        if bytes.starts_with(b"\xd0\xcf\x11\xe0") {
-            return Err(error!("the workbook is in the old `.xls` format, or has a password")
-                .hint("save it as `.xlsx`, without a password"));
-        }
-        if !bytes.starts_with(b"PK") {
-            return Err(error!("this is not an `.xlsx` workbook").hint("if it is text, load it as `csv` or `xml`"));
-        }
-        let most_bytes = (input.size * MOST_GROWTH).clamp(ALWAYS_ALLOWED_BYTES, zip::MOST_BYTES);
-        if zip::unpacked_bytes(&bytes) > most_bytes {
-            return Err(too_large());
-        }
-        Ok(Self { parts: Xlsx::new(Cursor::new(bytes)).map_err(damaged)?, most_bytes })
-    }
-
     /// A sheet is found by its name, or else by its number from 0.
-    pub fn sheet<'a>(&'a mut self, options: &'a ExcelOptions) -> Result<Sheet<'a>> {
-        let all: Vec<_> = self.parts.sheets_metadata().iter().filter(|own| own.typ == SheetType::WorkSheet).collect();
+    pub fn sheet<'a>(&'a mut self, options: &'a ExcelOptions, has_null_marks: bool) -> Result<Sheet<'a>> {
+        let all: Vec<_> = self.sheets().iter().filter(|own| own.typ == SheetType::WorkSheet).collect();
         let name = match options.sheet() {
             Some(name) => {
                 let numbered = || all.get(name.parse::<usize>().ok()?);
@@ -63,10 +23,10 @@ impl Workbook {
         };
         let others = all.iter().filter(|own| own.visible == SheetVisible::Visible && own.name != name.name);
         let passed_over = others.filter(|_| options.sheet().is_none()).map(|own| own.name.clone()).collect();
-        let (name, is_1904) = (name.name.clone(), self.parts.has_1904_epoch());
-        let mut cells = self.parts.worksheet_cells_reader(&name).map_err(damaged)?;
-        let next = cells.next_cell_with_formula_metadata().map_err(damaged)?;
-        Ok(Sheet { name, passed_over, cells, next, options, is_1904, room: self.most_bytes, end: 0 })
+        let (name, is_1904, room) = (name.name.clone(), self.is_1904(), self.most_bytes);
+        let mut cells = self.cells(&name)?;
+        let next = cells()?;
+        Ok(Sheet { name, passed_over, cells, next, options, is_1904, has_null_marks, room, end: 0 })
     }
 }
 
@@ -103,10 +63,12 @@ pub struct Sheet<'a> {
     pub name: String,
     /// The other visible sheets, if the script chose none.
     pub passed_over: Vec<String>,
-    cells: XlsxCellReader<'a, Cursor<Bytes>>,
-    next: Option<XlsxCellFormulaMetadataRecord<'a>>,
+    cells: Cells<'a>,
+    next: Option<Cell<'a>>,
     options: &'a ExcelOptions,
     is_1904: bool,
+    /// Whether the error `#N/A` is the text that marks a missing value.
+    has_null_marks: bool,
     /// How much more text the cells may have.
     room: u64,
     /// Past the last row so far that has cells in the table, even empty ones.
@@ -119,13 +81,13 @@ impl Sheet<'_> {
         let ExcelOptions { address, error_cells, null_value, .. } = self.options;
         row.text.clear();
         row.cells.clear();
-        while let Some(cell) = self.next.take_if(|cell| row.cells.is_empty() || cell.pos.0 == row.number) {
-            let (number, column) = cell.pos;
-            self.next = self.cells.next_cell_with_formula_metadata().map_err(damaged)?;
+        while let Some(cell) = self.next.take_if(|cell| row.cells.is_empty() || cell.position.0 == row.number) {
+            let (number, column) = cell.position;
+            self.next = (self.cells)()?;
             if number >= MOST_ROWS || column >= MOST_COLUMNS {
                 bail!("a sheet may have at most {MOST_ROWS} rows and {MOST_COLUMNS} columns");
             }
-            if self.next.as_ref().is_some_and(|next| next.pos <= cell.pos) {
+            if self.next.as_ref().is_some_and(|next| next.position <= cell.position) {
                 return Err(damaged(error!("the cells after row {} are out of order", number + 1)));
             }
             if number >= address.rows.end {
@@ -133,11 +95,12 @@ impl Sheet<'_> {
             } else if number >= address.rows.start && address.columns.contains(&column) {
                 (row.number, self.end) = (number, number + 1);
                 let start = row.text.len();
-                match cell::spell(&cell.value, cell.formula.is_some(), self.is_1904, &mut row.text) {
-                    Some(Kind::Error) if *error_cells == ErrorCells::Null => row.text.truncate(start),
+                match cell::spell(&cell.value, cell.is_formula, self.is_1904, &mut row.text) {
+                    Some(Kind::Error) if *error_cells == Some(ErrorCells::Null) => row.text.truncate(start),
                     Some(_) if null_value.as_deref() == Some(&row.text[start..]) => row.text.truncate(start),
                     Some(kind) => {
-                        let is_text = kind == Kind::Error && *error_cells == ErrorCells::Text;
+                        let is_mark = error_cells.is_none() && self.has_null_marks && &row.text[start..] == "#N/A";
+                        let is_text = kind == Kind::Error && (*error_cells == Some(ErrorCells::Text) || is_mark);
                         let column = (column - address.columns.start) as usize;
                         row.cells.push((column, if is_text { Kind::Text } else { kind }, row.text.len()));
                     }

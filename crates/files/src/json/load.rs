@@ -19,6 +19,7 @@ use super::pieces::{Piece, Pieces};
 use crate::Load;
 use crate::options::{BadRecordOptions, TextOptions, TypeOptions};
 use crate::read::Input;
+use crate::read::field_names::FieldNames;
 use crate::read::flaws::{Flaw, Tolerance};
 use crate::read::nested::{self, Layout, Reader};
 use crate::read::partitions::Partitions;
@@ -35,6 +36,7 @@ struct Pass {
     caster: Caster,
     tolerance: Tolerance,
     spool: Option<Arc<Spool>>,
+    field_names: FieldNames,
 }
 
 /// For a cluster, a file is cut into parts of about this size.
@@ -55,13 +57,13 @@ pub async fn load(load: &Load<'_>) -> Result<LogicalPlan> {
             known = shape;
             continue;
         }
+        if let Some(declared) = &own {
+            pass.field_names.note_absent(declared, &pass.caster.spellings, &Activity::of(&context));
+        }
         let fields =
             own.unwrap_or(if let DataType::Struct(fields) = shape.json_type(zone) { fields } else { Fields::empty() });
         return match &pass.spool {
-            Some(spool) => {
-                let layout = Layout { fields, declared, caster: typing.caster(zone), value_tag: None };
-                nested::table(pieces, layout, spool.clone(), load).await
-            }
+            Some(spool) => nested::table(pieces, Layout::new(fields, load.options, zone)?, spool.clone(), load).await,
             None => reader(Recipe::new("json", load, &pass.known)?, fields, &context)?.table(cuts, load),
         };
     }
@@ -72,7 +74,8 @@ pub fn source(share: &Share, context: &Arc<TaskContext>) -> Result<Arc<dyn FileS
 }
 
 fn reader(recipe: Arc<Recipe>, fields: Fields, context: &Arc<TaskContext>) -> Result<Reader> {
-    Reader::new("json", read_part, recipe, fields, None, context)
+    let layout = Layout::new(fields, &recipe.options, recipe.zone)?;
+    Ok(Reader::new("json", read_part, recipe, layout, context))
 }
 
 fn read_part(recipe: &Recipe, layout: &Layout, part: &Part, spool: Arc<Spool>) -> Result<Vec<nested::Piece>> {
@@ -103,6 +106,7 @@ impl Pass {
             caster: TypeOptions::read(options)?.caster(zone),
             tolerance: Tolerance::new(BadRecordOptions::read(options)?),
             spool,
+            field_names: FieldNames::default(),
         })
     }
 
@@ -184,6 +188,9 @@ impl Pass {
                 rows += 1;
             }
         }
+        if self.declared.is_some() {
+            self.field_names.add(&node);
+        }
         let finish = || match (node.finish(rows)?, &self.declared) {
             ((shape, _), Some(_)) if shape.has_mixed() => {
                 Err(error!("a value is not of the kind that `schema` gives it: an array, an object, or neither"))
@@ -218,8 +225,9 @@ impl Pass {
     }
 }
 
+/// Finds the start of the next record. Commas may stand between records even outside an array, as in MLSQL's scripts.
 #[inline]
 fn next_record(text: &str, from: usize, is_in_array: bool) -> Option<usize> {
-    let is_between = |byte: &u8| byte.is_ascii_whitespace() || (is_in_array && b"[],".contains(byte));
+    let is_between = |byte: &u8| byte.is_ascii_whitespace() || *byte == b',' || (is_in_array && b"[]".contains(byte));
     text.as_bytes()[from..].iter().position(|byte| !is_between(byte)).map(|skipped| from + skipped)
 }

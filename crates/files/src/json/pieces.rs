@@ -28,8 +28,12 @@ impl Pieces {
             let bytes = self.window.bytes();
             self.is_array = self.is_array.or(bytes.trim_ascii_start().first().map(|first| *first == b'['));
             let is_in_array = self.is_array == Some(true);
-            let cut =
-                if is_in_array { last_cut_in_array(bytes, &mut self.is_open) } else { last_cut_between_objects(bytes) };
+            let cut = if is_in_array {
+                last_cut_in_array(bytes, &mut self.is_open)
+            } else {
+                // Records with commas between them are like the inside of an array.
+                last_cut_between_objects(bytes).or_else(|| last_cut_in_array(bytes, &mut true))
+            };
             if self.window.is_last && self.is_open {
                 let end = self.window.start + bytes.trim_ascii_end().len() as u64;
                 return Err(self

@@ -1,7 +1,9 @@
 //! The header of a CSV file or a sheet: whether it is one, and how its names meet the table's columns.
 
+use std::collections::HashMap;
+
 use base::{Result, bail, error, names};
-use data::{Spelling, Spellings, types};
+use data::{Activity, Spellings, Survey, types};
 use datafusion::arrow::datatypes::Fields;
 
 use crate::options::TableOptions;
@@ -20,6 +22,53 @@ pub fn filled(names: Vec<String>) -> Vec<String> {
     names.into_iter().enumerate().map(|(at, name)| if name.is_empty() { unnamed(at) } else { name }).collect()
 }
 
+/// Whether the options leave it to the file to show where its header is.
+pub fn may_have_title(options: &TableOptions) -> bool {
+    options.header && options.skip_rows.is_none() && options.header_rows.is_none()
+}
+
+pub fn note_title(rows: usize, activity: &Activity) {
+    activity.note(rows, r#"above the header passed over as a title; skipRows="0" takes the first row for the header"#);
+}
+
+/// Counts the `top` rows that are a title, or details such as `Exported: 2024-01-31`, above the header.
+/// `follows_gap` says whether an empty line that is not among them stands before a row.
+pub fn title_rows(top: &[Vec<String>], follows_gap: impl Fn(usize) -> bool) -> usize {
+    let used = used_columns(top);
+    let cells = |row: usize| used.iter().map(|&at| cell(&top[row], at)).collect::<Vec<_>>();
+    let count = |row: usize| cells(row).iter().filter(|text| !text.is_empty()).count();
+    let Some(header @ 1..) = (0..top.len()).find(|&row| count(row) > 2 || count(row) == used.len()) else { return 0 };
+    // An empty line sets a title apart, unless one follows every row.
+    let has_gap = |row: usize| row < top.len() && (follows_gap(row) || count(row - 1) == 0);
+    let is_set_apart = has_gap(header) && !has_gap(header + 1);
+    let is_title = |row: usize| {
+        let cells = cells(row);
+        if count(row) <= 1 {
+            return count(row) == 0 || is_set_apart || !cells[0].is_empty();
+        }
+        let is_sentence = top[row].len() < used.len() && top[row].get(1).is_some_and(|rest| rest.starts_with(' '));
+        !cells[0].is_empty() && (is_set_apart || is_sentence || cells[0].ends_with([':', '：']) || is_value(cells[1]))
+    };
+    // A table may name its columns by years, and may leave its first column unnamed.
+    let is_name = |text: &&str| {
+        !is_value(text) || is_set_apart || text.parse().is_ok_and(|year: u16| (1900..2100).contains(&year))
+    };
+    let names = cells(header);
+    let is_header =
+        names.iter().skip(1).all(|name| !name.is_empty()) && names.iter().all(is_name) && !is_value(names[0]);
+    // One word above rows of words may as well be the header of a file that has stray delimiters.
+    let is_evident = is_set_apart
+        || cells(0)[0].contains(' ')
+        || (header + 1..top.len()).any(|row| cells(row).into_iter().any(is_value));
+    if is_header && is_evident && (0..header).all(is_title) { header } else { 0 }
+}
+
+/// Returns the columns in which some row has text.
+fn used_columns(top: &[Vec<String>]) -> Vec<usize> {
+    let width = top.iter().map(Vec::len).max().unwrap_or(0);
+    (0..width).filter(|&at| top.iter().any(|row| !cell(row, at).is_empty())).collect()
+}
+
 fn cell(row: &[String], column: usize) -> &str {
     row.get(column).map_or("", |text| text.trim())
 }
@@ -30,8 +79,7 @@ pub fn names(top: &[Vec<String>], options: &TableOptions, has_schema: bool) -> R
     let Some(header) = top.first() else { return Ok(Vec::new()) };
     let names: Vec<String> = header.iter().map(|name| name.trim().to_owned()).collect();
     if options.header_rows.is_none() {
-        let width = top.iter().map(Vec::len).max().unwrap_or(0);
-        let used: Vec<_> = (0..width).filter(|&at| top.iter().any(|row| !cell(row, at).is_empty())).collect();
+        let used = used_columns(top);
         if used.len() > 1 && used[1..].iter().all(|&at| cell(header, at).is_empty()) {
             return Err(error!("only the first column has a name").hint(TITLE_HINT));
         }
@@ -41,6 +89,7 @@ pub fn names(top: &[Vec<String>], options: &TableOptions, has_schema: bool) -> R
             ));
         }
     }
+    let names = with_positions(names);
     if let Some(name) = names::repeated(filled(names.clone()).iter().map(String::as_str)) {
         return Err(error!("the header names the column `{name}` twice")
             .hint(r#"rename one, or load with header="false" and skipRows="1""#));
@@ -48,16 +97,35 @@ pub fn names(top: &[Vec<String>], options: &TableOptions, has_schema: bool) -> R
     Ok(names)
 }
 
-fn is_value(text: &str) -> bool {
-    let spelling = Spelling::of(text, &Spellings::default());
-    !matches!(spelling, Spelling::Text | Spelling::Boolean)
+/// Adds its position to each name that is repeated, as Spark does.
+fn with_positions(names: Vec<String>) -> Vec<String> {
+    let mut counts: HashMap<String, usize> = HashMap::new();
+    names.iter().for_each(|name| *counts.entry(names::fold(name)).or_default() += 1);
+    let unique = |(at, name): (usize, String)| {
+        if !name.is_empty() && counts[&names::fold(&name)] > 1 { format!("{name}{at}") } else { name }
+    };
+    names.into_iter().enumerate().map(unique).collect()
+}
+
+/// Whether `text` is a number or a date, in any spelling.
+pub fn is_value(text: &str) -> bool {
+    let survey = Survey::of([text], &Spellings { infers: true, ..Spellings::default() });
+    survey.kinds.numbers + survey.kinds.moments > 0
+}
+
+/// Whether people write `text` where they have no value.
+pub fn is_placeholder(text: &str) -> bool {
+    const WORDS: [&str; 6] = ["nan", "none", "nil", "unknown", "missing", "tbd"];
+    let text = text.trim_matches([' ', '-', '–', '—', '?', '.']);
+    Spellings { has_null_marks: true, ..Spellings::default() }.is_missing(text)
+        || WORDS.iter().any(|word| word.eq_ignore_ascii_case(text))
 }
 
 /// The first row has gaps, as merged cells leave, and the second a different word for every column.
 fn has_groups(top: &[Vec<String>], used: &[usize]) -> bool {
     let second = || used.iter().map(|&at| cell(&top[1], at));
     used.iter().skip(1).any(|&at| cell(&top[0], at).is_empty())
-        && second().all(|text| !text.is_empty() && !is_value(text))
+        && second().all(|text| !is_placeholder(text) && !is_value(text))
         && names::repeated(second()).is_none()
 }
 
@@ -72,10 +140,10 @@ fn has_labels(top: &[Vec<String>], used: &[usize]) -> bool {
     };
     let (of_values, of_text): (Vec<_>, Vec<_>) = used.iter().copied().partition(holds_values);
     let words = |columns: Vec<usize>| -> Vec<_> {
-        columns.into_iter().map(|at| cell(&top[1], at)).filter(|text| !text.is_empty()).collect()
+        columns.into_iter().map(|at| cell(&top[1], at)).filter(|text| !is_placeholder(text)).collect()
     };
     let (labels, has_other_text) = (words(of_values), !words(of_text).is_empty());
-    // One word, however often, beside ordinary text is more likely a missing value such as `n/a`.
+    // One word, however often, beside ordinary text is more likely a missing value such as `pending`.
     let are_several = labels.iter().any(|label| *label != labels[0]);
     used.len() > 1 && !labels.is_empty() && (are_several || !has_other_text)
 }

@@ -225,6 +225,7 @@ impl Input {
         Ok(match self.compression(options) {
             Compression::None => raw,
             Compression::Gzip => Box::new(flate2::read::MultiGzDecoder::new(raw)),
+            Compression::Bzip2 => Box::new(bzip2::read::MultiBzDecoder::new(raw)),
             Compression::Zstd => Box::new(zstd::Decoder::new(raw)?),
         })
     }

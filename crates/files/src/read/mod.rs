@@ -1,9 +1,10 @@
 //! What all readers share.
 
 mod disk;
-pub(crate) mod doubts;
+pub(crate) mod field_names;
 pub mod flaws;
 pub(crate) mod heading;
+pub(crate) mod inference;
 mod input;
 mod listing;
 pub(crate) mod markers;
@@ -11,6 +12,7 @@ pub mod nested;
 pub mod partitions;
 pub mod scan;
 pub mod share;
+pub(crate) mod totals;
 pub(crate) mod typed;
 mod walk;
 pub mod window;

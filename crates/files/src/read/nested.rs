@@ -5,7 +5,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use base::options::Declared;
+use base::options::{Declared, Options};
+use base::time::Tz;
 use base::{Result, error};
 use data::tree::conform;
 use data::{Activity, Caster, Spool, Stored, plan, tasks, types};
@@ -21,6 +22,7 @@ use super::scan::{Batches, Decoder, FILE_SHIFT, Part, TextSource};
 use super::share::{Recipe, Share};
 use crate::Load;
 use crate::options::TypeOptions;
+use crate::xml::inference::{self, Inferences};
 
 /// Where a load keeps its rows, if it does.
 pub fn spool(load: &Load) -> Option<Arc<Spool>> {
@@ -50,9 +52,18 @@ pub struct Layout {
     pub declared: Option<Fields>,
     pub caster: Caster,
     pub value_tag: Option<String>,
+    /// What the texts of XML were found to spell.
+    pub inferences: Inferences,
 }
 
 impl Layout {
+    /// Returns the layout of records that are not XML.
+    pub fn new(fields: Fields, options: &Options, zone: Tz) -> Result<Self> {
+        let typing = TypeOptions::read(options)?;
+        let (declared, caster) = (typing.fields(zone)?, typing.caster(zone));
+        Ok(Self { fields, declared, caster, value_tag: None, inferences: Inferences::new() })
+    }
+
     fn partitions(&self, load: &Load) -> Result<Partitions> {
         let partitions = Partitions::of(&load.inputs, &self.fields, self.declared.as_ref(), self.caster.zone)?;
         if self.fields.is_empty() {
@@ -64,7 +75,10 @@ impl Layout {
 
     /// Takes a piece's rows out of the spool, in the table's types.
     fn columns(&self, rows: Stored, spool: &Spool, file_name: &str) -> Result<Vec<ArrayRef>> {
-        let records: ArrayRef = Arc::new(StructArray::from(spool.remove(rows)?));
+        let mut records: ArrayRef = Arc::new(StructArray::from(spool.remove(rows)?));
+        if !self.inferences.is_empty() {
+            records = inference::read(&records, &self.inferences, &self.caster)?;
+        }
         let records =
             conform(&records, &DataType::Struct(self.fields.clone()), &self.caster, self.value_tag.as_deref());
         Ok(records.map_err(|error| error.within(file_name))?.as_struct().columns().to_vec())
@@ -109,13 +123,10 @@ impl Reader {
         name: &'static str,
         read: ReadPart,
         recipe: Arc<Recipe>,
-        fields: Fields,
-        value_tag: Option<String>,
+        layout: Layout,
         context: &Arc<TaskContext>,
-    ) -> Result<Self> {
-        let (typing, zone) = (TypeOptions::read(&recipe.options)?, recipe.zone);
-        let layout = Layout { fields, declared: typing.fields(zone)?, caster: typing.caster(zone), value_tag };
-        Ok(Self { name, read, recipe, layout, context: context.clone() })
+    ) -> Self {
+        Self { name, read, recipe, layout, context: context.clone() }
     }
 
     pub fn source(self, share: &Share) -> Result<Arc<dyn FileSource>> {

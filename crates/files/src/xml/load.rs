@@ -9,7 +9,7 @@ use base::options::{Declared, Options};
 use base::time::Tz;
 use base::{Error, Result, bail, error};
 use data::tree::{Node, Shape, conform};
-use data::{Activity, Caster, Spool, compact, plan, tasks, types};
+use data::{Activity, Caster, Presumption, Spool, compact, plan, tasks, types};
 use datafusion::arrow::array::{Array, ArrayRef};
 use datafusion::arrow::datatypes::{DataType, Fields};
 use datafusion::datasource::physical_plan::FileSource;
@@ -18,11 +18,14 @@ use datafusion::logical_expr::LogicalPlan;
 use futures::TryStreamExt;
 
 use super::elements::Reader;
+use super::inference::{self, Inferences, Surveys};
 use super::{XmlOptions, text};
 use crate::Load;
-use crate::options::{BadRecordOptions, TextOptions, TypeOptions};
+use crate::options::{BadRecordOptions, TextOptions, TypeOptions, text_caster};
 use crate::read::Input;
+use crate::read::field_names::FieldNames;
 use crate::read::flaws::{Flaw, Tolerance};
+use crate::read::inference::Inferred;
 use crate::read::nested::{self, Layout, Piece};
 use crate::read::partitions::Partitions;
 use crate::read::scan::Part;
@@ -40,11 +43,15 @@ struct Pass {
     tolerance: Tolerance,
     spool: Option<Arc<Spool>>,
     activity: Arc<Activity>,
+    /// Whether the texts are surveyed, to infer their types.
+    infers: bool,
+    field_names: FieldNames,
 }
 
 #[derive(Default)]
 struct Contents {
     shape: Shape,
+    surveys: Surveys,
     pieces: Vec<Piece>,
     other_names: BTreeSet<String>,
     /// The rows that do not fit the schema, by where they stand in the text.
@@ -57,9 +64,11 @@ pub async fn load(load: &Load<'_>) -> Result<LogicalPlan> {
     let declared = typing.fields(zone)?;
     let own = declared.as_ref().map(|declared| Partitions::without(declared, &load.inputs));
     let pass = Arc::new(Pass::new(load.options, zone, own, nested::spool(load), Activity::of(&context))?);
-    let for_tasks = |fields| reader(Recipe::new("xml", load, &())?, fields, &context)?.table(Vec::new(), load);
+    let for_tasks = |fields, inferences: &Inferences| {
+        reader(Recipe::new("xml", load, inferences)?, fields, &context)?.table(Vec::new(), load)
+    };
     if let Some(fields) = pass.declared.clone().filter(|_| pass.spool.is_none() && pass.tolerance.is_strict()) {
-        return for_tasks(fields);
+        return for_tasks(fields, &Inferences::new());
     }
     pass.activity.counts().bytes_to_read += load.inputs.iter().map(|input| input.size).sum::<u64>();
     let (files, shared) = (futures::stream::iter(load.inputs.clone().into_iter().enumerate().map(Ok)), pass.clone());
@@ -68,25 +77,44 @@ pub async fn load(load: &Load<'_>) -> Result<LogicalPlan> {
     let (mut all, mut flawed) = (Contents::default(), Vec::new());
     while let Some((origin, mut file, flaws)) = results.try_next().await? {
         all.shape = all.shape.and(file.shape)?;
+        for (path, survey) in file.surveys {
+            all.surveys.entry(path).or_default().merge(survey);
+        }
         all.pieces.append(&mut file.pieces);
         all.other_names.append(&mut file.other_names);
         flawed.push((origin, flaws));
     }
+    let infer = |(path, survey): (&String, _)| {
+        let name = path[1..].strip_suffix(&format!(".{}", options.value_tag)).unwrap_or(&path[1..]);
+        (path.clone(), Inferred::of(name, survey, Presumption::default(), &pass.activity))
+    };
+    let inferences: Inferences = all.surveys.iter().map(infer).collect();
+    let leaf_type = |path: &str| inferences.get(path).map_or(types::TEXT, |inferred| inferred.data_type(zone));
     let fields = match (&pass.declared, all.shape) {
         (_, shape) if shape.has_mixed() => {
             bail!("an attribute and a child have the same name; give another `attributePrefix`")
         }
-        (Some(declared), _) => declared.clone(),
+        (Some(declared), _) => {
+            pass.field_names.note_absent(declared, &pass.caster.spellings, &pass.activity);
+            declared.clone()
+        }
         (_, Shape::Struct(fields)) => fields
             .iter()
-            .map(|(name, field)| types::field(name, field.xml_type(&options.value_tag, zone)))
+            .map(|(name, field)| {
+                types::field(name, field.xml_type(&options.value_tag, &format!(".{name}"), &leaf_type))
+            })
             .collect::<Fields>(),
         _ => return Err(no_rows(&load.inputs[0], &options, all.other_names)),
     };
     pass.tolerance.set_aside(flawed, load)?;
-    let Some(spool) = pass.spool.clone() else { return for_tasks(fields) };
-    let layout = Layout { fields, declared, caster: typing.caster(zone), value_tag: Some(options.value_tag) };
-    nested::table(all.pieces, layout, spool, load).await
+    let Some(spool) = pass.spool.clone() else { return for_tasks(fields, &inferences) };
+    nested::table(all.pieces, layout(fields, inferences, load.options, zone)?, spool, load).await
+}
+
+fn layout(fields: Fields, inferences: Inferences, options: &Options, zone: Tz) -> Result<Layout> {
+    let XmlOptions { value_tag, infer_schema, .. } = XmlOptions::read(options)?;
+    let caster = text_caster(options, zone, infer_schema)?;
+    Ok(Layout { caster, value_tag: Some(value_tag), inferences, ..Layout::new(fields, options, zone)? })
 }
 
 pub fn source(share: &Share, context: &Arc<TaskContext>) -> Result<Arc<dyn FileSource>> {
@@ -94,14 +122,14 @@ pub fn source(share: &Share, context: &Arc<TaskContext>) -> Result<Arc<dyn FileS
 }
 
 fn reader(recipe: Arc<Recipe>, fields: Fields, context: &Arc<TaskContext>) -> Result<nested::Reader> {
-    let value_tag = XmlOptions::read(&recipe.options)?.value_tag;
-    nested::Reader::new("xml", read_part, recipe, fields, Some(value_tag), context)
+    let layout = layout(fields, recipe.learnt()?, &recipe.options, recipe.zone)?;
+    Ok(nested::Reader::new("xml", read_part, recipe, layout, context))
 }
 
 fn read_part(recipe: &Recipe, layout: &Layout, part: &Part, spool: Arc<Spool>) -> Result<Vec<Piece>> {
     let declared = layout.declared.as_ref().map(|_| layout.fields.clone());
     let pass = Pass::new(&recipe.options, recipe.zone, declared, Some(spool), Arc::default())?;
-    Ok(pass.read(part.file, part.input.clone())?.1.pieces)
+    Ok(Pass { infers: false, ..pass }.read(part.file, part.input.clone())?.1.pieces)
 }
 
 fn no_rows(input: &Input, options: &XmlOptions, names: BTreeSet<String>) -> Error {
@@ -119,11 +147,14 @@ impl Pass {
         spool: Option<Arc<Spool>>,
         activity: Arc<Activity>,
     ) -> Result<Self> {
+        let xml = XmlOptions::read(options)?;
         Ok(Self {
-            options: XmlOptions::read(options)?,
+            infers: xml.infer_schema && declared.is_none(),
+            caster: text_caster(options, zone, xml.infer_schema)?,
+            options: xml,
             text: TextOptions::read(options)?,
             declared,
-            caster: TypeOptions::read(options)?.caster(zone),
+            field_names: FieldNames::default(),
             tolerance: Tolerance::new(BadRecordOptions::read(options)?),
             spool,
             activity,
@@ -132,7 +163,7 @@ impl Pass {
 
     fn read(&self, file: usize, input: Arc<Input>) -> Result<(Origin, Contents, Vec<Flaw>)> {
         let origin = text::origin(input, &self.text)?;
-        let mut reader = Reader::new(&origin, &self.options, &self.caster.spellings)?;
+        let mut reader = Reader::new(&origin, &self.options)?;
         let mut contents = self.gather(file, &mut reader).map_err(|error| {
             let is_placed = error.message().starts_with(&origin.input.name);
             if is_placed { error } else { origin.fail(reader.offset().saturating_sub(1), error) }
@@ -159,7 +190,13 @@ impl Pass {
             if rows.is_empty() {
                 break;
             }
+            if self.declared.is_some() {
+                self.field_names.add(&node);
+            }
             let (shape, records) = node.finish(rows.len())?;
+            if self.infers {
+                inference::survey(&records, &self.caster.spellings, &mut contents.surveys)?;
+            }
             contents.shape = contents.shape.and(shape)?;
             match &self.declared {
                 Some(fields) => self.sift(file, &records, &rows, &DataType::Struct(fields.clone()), &mut contents)?,

@@ -1,6 +1,7 @@
 //! XML, a row for each element of one name.
 
 mod elements;
+pub mod inference;
 mod load;
 mod text;
 mod write;
@@ -15,7 +16,7 @@ use datafusion::datasource::physical_plan::FileSource;
 use datafusion::execution::TaskContext;
 use datafusion::logical_expr::LogicalPlan;
 
-use crate::options::{BadRecordOptions, TextOptions, TypeOptions};
+use crate::options::{BadRecordOptions, NumberOptions, TextOptions, TypeOptions};
 use crate::read::share::Share;
 use crate::write::{Encoder, TextEncoder};
 use crate::{Format, Load};
@@ -54,11 +55,12 @@ impl Format for Xml {
     }
 
     fn options(&self) -> Vec<&'static [OptionSpec]> {
-        vec![XmlOptions::SPECS, TypeOptions::SPECS, TextOptions::SPECS, BadRecordOptions::SPECS]
+        vec![XmlOptions::SPECS, TypeOptions::SPECS, NumberOptions::SPECS, TextOptions::SPECS, BadRecordOptions::SPECS]
     }
 
     fn check(&self, options: &Options) -> Result<()> {
         BadRecordOptions::read(options)?;
+        NumberOptions::read(options)?;
         XmlOptions::read(options).and(TypeOptions::read(options)).and(TextOptions::read(options)).map(drop)
     }
 

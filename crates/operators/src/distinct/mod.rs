@@ -3,27 +3,37 @@
 mod two_pass;
 
 use base::options::{Micros, Name, Value};
+use base::time::{Pattern, Tz};
 use base::{Result, Span, Text, error, names, options};
-use data::{plan, types};
+use data::plan::{self, Runner};
+use data::{DecimalMark, types};
 use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::arrow::compute::SortOptions;
 use datafusion::arrow::datatypes::{Fields, Int64Type};
 use datafusion::logical_expr::LogicalPlan;
 use serde::{Deserialize, Serialize};
 
+use crate::blanks::Blanks;
 use crate::input_order::Ordered;
 use crate::keyed::{Groups, Keyed, pick};
 use crate::node::{Operator, index_of, indices_of};
 use crate::order::{ASCENDING, RowOrder, option_order, sql_order};
+use crate::reading::Reading;
+use crate::survey::{Given, Surveyor};
 
 options! {
     pub struct DistinctOptions {
         /// The key, as names between commas; without any, every column. Nulls equal each other, as do NaNs,
         /// and 0.0 equals -0.0.
         "columns" columns: Vec<Name> = "",
-        /// Keeps the first row by this order, such as `"updated desc, id"`, with nulls last. Otherwise, and on a
-        /// tie, the first row in input order stays.
+        /// Keeps the first row by this order, such as `"updated desc, id"`, with nulls and blanks last. Otherwise,
+        /// and on a tie, the first row in input order stays.
         "orderBy" order_by: OrderBy = "",
+        /// How text in `orderBy` spells dates or times, as a Java pattern such as `dd/MM/yyyy`.
+        /// Default: the one spelling that fits all of a column's values.
+        "dateFormat|timestampFormat" date_format: Option<Pattern>,
+        /// The mark before a fraction, in text that spells numbers. Default: the one that fits all of a column's values.
+        "decimalMark" decimal_mark: Option<DecimalMark>,
         /// Lets a stream forget a key once its watermark has passed the kept row's time plus this, such as `"1 day"`.
         "within" within: Option<Micros>,
     }
@@ -56,7 +66,7 @@ impl Value for OrderBy {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Distinct {
     pub keys: Vec<String>,
-    pub order_by: Vec<(String, bool)>,
+    pub order_by: Vec<SortKey>,
     pub within: Option<i64>,
     #[serde(with = "data::wire")]
     input_order: Vec<(String, SortOptions)>,
@@ -64,7 +74,60 @@ pub(crate) struct Distinct {
     by_value: Vec<String>,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct SortKey {
+    name: String,
+    descending: bool,
+    /// How the column is read, if it is text.
+    reading: Option<Reading>,
+}
+
+impl DistinctOptions {
+    fn given(&self) -> Given {
+        Given { date_format: self.date_format.clone(), decimal_mark: self.decimal_mark }
+    }
+
+    /// Resolves `orderBy`. Text columns get the reading for values that have not been seen.
+    fn sort_keys(&self, fields: &Fields) -> Result<Vec<SortKey>> {
+        let key = |(name, descending): &(Name, bool)| {
+            let field = types::find(fields, "column", name)?.1;
+            let reading = types::is_text(field.data_type()).then(|| self.given().for_stream(Tz::UTC));
+            Ok(SortKey { name: field.name().clone(), descending: *descending, reading })
+        };
+        self.order_by.0.iter().map(key).collect()
+    }
+}
+
+/// Plans a distinct for a micro-batch, whose values say nothing of later ones. Text in `orderBy` may therefore spell
+/// only plain numbers and year-first dates.
 pub fn plan(input: LogicalPlan, options: &DistinctOptions, span: Option<Span>) -> Result<LogicalPlan> {
+    let order_by = options.sort_keys(input.schema().fields())?;
+    plan_in_order(input, options, order_by, span)
+}
+
+/// Plans a distinct, after a look at how the text columns of `orderBy` spell their values.
+pub async fn plan_surveyed(
+    input: LogicalPlan,
+    options: &DistinctOptions,
+    runner: &dyn Runner,
+    span: Option<Span>,
+) -> Result<LogicalPlan> {
+    let mut order_by = options.sort_keys(input.schema().fields())?;
+    let surveyor = Surveyor { input: &input, given: options.given(), runner };
+    for key in &mut order_by {
+        if key.reading.is_some() {
+            key.reading = Some(surveyor.reading(&[&key.name], &Blanks::Usual).await?);
+        }
+    }
+    plan_in_order(input, options, order_by, span)
+}
+
+fn plan_in_order(
+    input: LogicalPlan,
+    options: &DistinctOptions,
+    order_by: Vec<SortKey>,
+    span: Option<Span>,
+) -> Result<LogicalPlan> {
     if options.within.is_some() && !plan::is_stream(&input) {
         return Err(error!("`within` is for streams; a batch remembers every key"));
     }
@@ -76,8 +139,6 @@ pub fn plan(input: LogicalPlan, options: &DistinctOptions, span: Option<Span>) -
     } else {
         options.columns.iter().map(resolve).collect::<Result<_>>()?
     };
-    let order_by = options.order_by.0.iter().map(|(name, descending)| Ok((resolve(name)?, *descending)));
-    let order_by = order_by.collect::<Result<_>>()?;
     let ordered = Ordered::of(&input)?;
     let by_value = if ordered.is_total { Vec::new() } else { all };
     let within = options.within.map(|within| within.0);
@@ -87,7 +148,7 @@ pub fn plan(input: LogicalPlan, options: &DistinctOptions, span: Option<Span>) -
 
 impl Distinct {
     pub fn reads(&self) -> Option<Vec<&String>> {
-        let orders = self.order_by.iter().map(|(name, _)| name).chain(self.input_order.iter().map(|(name, _)| name));
+        let orders = self.order_by.iter().map(|key| &key.name).chain(self.input_order.iter().map(|(name, _)| name));
         Some(self.keys.iter().chain(orders).chain(&self.by_value).collect())
     }
 
@@ -119,7 +180,11 @@ impl Keyed for FirstRows {
             let positions = &positions.values()[..];
             return Ok(groups.least(|a, b| positions[a].cmp(&positions[b])));
         }
-        let chosen = order_by.iter().map(|(name, descending)| option_order(column(name)?, *descending));
+        let chosen = order_by.iter().map(|SortKey { name, descending, reading }| {
+            let values = column(name)?;
+            option_order(values, reading.as_ref(), &Blanks::Usual.filled(values, Tz::UTC)?, *descending)
+                .map_err(|error| error.within(format_args!("column `{name}`")))
+        });
         let given = input_order.iter().map(|(name, options)| sql_order(column(name)?, *options));
         let values = by_value.iter().map(|name| column(name).cloned()).collect::<Result<Vec<_>>>()?;
         let order = RowOrder(chosen.chain(given).collect::<Result<_>>()?).then_by_value(&values)?;

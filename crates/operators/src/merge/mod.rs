@@ -1,6 +1,5 @@
 //! One golden record for each key.
 
-mod blanks;
 mod golden;
 mod large;
 mod options;
@@ -13,7 +12,6 @@ use std::sync::Arc;
 use base::options::Name;
 use base::time::{MICROS_PER_SECOND, Tz};
 use base::{Result, Span, bail, error};
-use blanks::Blanks;
 use chrono::Offset;
 use data::plan::Runner;
 use data::{Activity, types};
@@ -25,9 +23,11 @@ use policy::Policy;
 use rank::AsOf;
 use serde::{Deserialize, Serialize};
 
+use crate::blanks::Blanks;
 use crate::keyed::Keyed;
 use crate::node::{Operator, indices_of};
-use crate::survey;
+use crate::reading::Reading;
+use crate::survey::{Given, Surveyor};
 
 /// Whole rows settle ties, so no column is ever pruned from under a merge, and columns are known by position.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -43,6 +43,8 @@ pub(crate) struct Merge {
     ties: Ties,
     /// For each column.
     blanks: Vec<Blanks>,
+    /// For each column, how its text is read, if it is the time or is compared or added.
+    readings: Vec<Option<Reading>>,
     /// Every column is in one of these. The first has the key, the source and the time.
     choices: Vec<Choice>,
     lineage: Option<String>,
@@ -100,10 +102,8 @@ pub async fn plan(
     let spelt = options.as_of.filter(|moment| moment.offset.is_none()).map(|moment| moment.micros() - offset_micros);
     let blanks = blanks_by_column(fields, options, zone)?;
     let mut choices = choices(fields, options, keys.iter().copied().chain(source).chain(time).collect())?;
-    for choice in choices.iter_mut().filter(|choice| choice.strategy == Strategy::Sum) {
-        let at = choice.columns[0];
-        choice.sum_type = Some(sum_type(&input, &fields[at], blanks[at].clone(), runner).await?);
-    }
+    let given = Given { date_format: options.date_format.clone(), decimal_mark: options.decimal_mark };
+    let readings = survey_columns(&Surveyor { input: &input, given, runner }, time, &mut choices, &blanks).await?;
     let merge = Merge {
         keys: keys.iter().map(|&at| fields[at].name().clone()).collect(),
         time,
@@ -114,6 +114,7 @@ pub async fn plan(
         rule: options.rule,
         ties: options.ties,
         blanks,
+        readings,
         choices,
         lineage: options.lineage.as_ref().map(|name| name.text.clone()),
     };
@@ -164,15 +165,43 @@ fn choices(fields: &Fields, options: &MergeOptions, from_best: Vec<usize>) -> Re
     Ok(choices)
 }
 
-async fn sum_type(input: &LogicalPlan, field: &FieldRef, blanks: Blanks, runner: &dyn Runner) -> Result<DataType> {
+/// Finds how each text column that matters is read, and the type of each sum.
+async fn survey_columns(
+    surveyor: &Surveyor<'_>,
+    time: Option<usize>,
+    choices: &mut [Choice],
+    blanks: &[Blanks],
+) -> Result<Vec<Option<Reading>>> {
+    let fields = surveyor.input.schema().fields();
+    let is_text = |at: &usize| types::is_text(fields[*at].data_type());
+    let mut readings = vec![None; fields.len()];
+    if let Some(at) = time.filter(is_text) {
+        readings[at] = Some(surveyor.reading(&[fields[at].name()], &blanks[at]).await?.of_times());
+    }
+    for choice in choices {
+        let at = choice.columns[0];
+        match choice.strategy {
+            Strategy::Min | Strategy::Max if is_text(&at) => {
+                readings[at] = Some(surveyor.reading(&[fields[at].name()], &blanks[at]).await?);
+            }
+            Strategy::Sum if is_text(&at) => {
+                let (reading, sum_type) = surveyor.numbers(&[fields[at].name()], &blanks[at]).await?;
+                readings[at] = Some(reading);
+                choice.sum_type = Some(sum_type);
+            }
+            Strategy::Sum => choice.sum_type = Some(sum_type(&fields[at])?),
+            _ => {}
+        }
+    }
+    Ok(readings)
+}
+
+fn sum_type(field: &FieldRef) -> Result<DataType> {
     Ok(match field.data_type() {
         DataType::UInt64 => DataType::Decimal128(38, 0),
         DataType::Decimal128(precision, scale) => DataType::Decimal128((precision + 10).min(38), *scale),
         other if other.is_integer() || other.is_null() => DataType::Int64,
         other if other.is_floating() => DataType::Float64,
-        other if types::is_text(other) => {
-            survey::number_type(input, field.name(), move |text| blanks.contains(text), runner).await?
-        }
         other => bail!("`sum` needs numbers, and `{}` is {}", field.name(), types::name(other)),
     })
 }

@@ -13,7 +13,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::MergeOptions;
-use super::blanks::Blanks;
+use crate::blanks::Blanks;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Terms {

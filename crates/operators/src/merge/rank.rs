@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use base::Result;
-use base::time::{MICROS_PER_SECOND, Moment, Tz, not_a_time};
+use base::time::{MICROS_PER_SECOND, Tz};
 use data::{Caster, Strictness, types};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch};
 use datafusion::arrow::buffer::{BooleanBuffer, NullBuffer};
@@ -15,6 +15,7 @@ use super::Merge;
 use super::options::{Rule, Ties};
 use super::policy::Terms;
 use crate::order::RowOrder;
+use crate::reading::Reading;
 
 /// Every step of the ranking but the last, as integers of which the smaller is the better.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,7 +49,7 @@ impl Ranking {
             _ => vec![Terms::default(); rows],
         };
         let (times, per_micro) = match merge.time.zip(filled_times) {
-            Some((at, filled)) => times(batch.column(at), filled, merge.as_of)
+            Some((at, filled)) => times(batch.column(at), merge.readings[at].as_ref(), filled, merge.as_of)
                 .map_err(|error| error.within(format_args!("column `{}`", batch.schema_ref().field(at).name())))?,
             None => (Int64Array::from_value(0, rows), 1),
         };
@@ -81,17 +82,19 @@ impl Ranking {
 }
 
 /// Times on the wall clock, and how many of their ticks make a microsecond.
-fn times(column: &ArrayRef, filled: &BooleanBuffer, as_of: AsOf) -> Result<(Int64Array, i64)> {
-    let nulls = Some(NullBuffer::new(filled.clone())).filter(|nulls| nulls.null_count() > 0);
-    if types::is_text(column.data_type()) {
-        let text = types::views(column)?;
-        let mut micros = vec![0; text.len()];
-        for row in filled.set_indices() {
-            let moment = Moment::parse(text.value(row)).ok_or_else(|| not_a_time(text.value(row)))?;
-            micros[row] = moment.micros() + moment.offset.map_or(0, |_| as_of.offset_micros);
-        }
-        return Ok((Int64Array::new(micros.into(), nulls), 1));
+fn times(
+    column: &ArrayRef,
+    reading: Option<&Reading>,
+    filled: &BooleanBuffer,
+    as_of: AsOf,
+) -> Result<(Int64Array, i64)> {
+    if let Some(reading) = reading {
+        let micros = reading.reader().times(&types::views(column)?, filled, |moment, _| {
+            Ok(moment.micros() + moment.offset.map_or(0, |_| as_of.offset_micros))
+        })?;
+        return Ok((micros, 1));
     }
+    let nulls = Some(NullBuffer::new(filled.clone())).filter(|nulls| nulls.null_count() > 0);
     let (unit, zone) = match column.data_type() {
         DataType::Timestamp(unit, zone) => (*unit.max(&TimeUnit::Microsecond), zone.clone()),
         _ => (TimeUnit::Microsecond, None),

@@ -63,10 +63,15 @@ impl<'a> Records<'a> {
         Ok(match choice.strategy {
             Strategy::Newest | Strategy::Oldest => {
                 let times: ArrayRef = Arc::new(self.ranking.times.clone());
-                self.least(&filled, option_order(&times, choice.strategy == Strategy::Newest)?)
+                self.least(&filled, option_order(&times, None, &filled, choice.strategy == Strategy::Newest)?)
             }
             Strategy::Min | Strategy::Max => {
-                self.least(&filled, option_order(column, choice.strategy == Strategy::Max)?)
+                let (at, descending) = (choice.columns[0], choice.strategy == Strategy::Max);
+                let order =
+                    option_order(column, self.merge.readings[at].as_ref(), &filled, descending).map_err(|error| {
+                        error.within(format_args!("column `{}`", self.batch.schema_ref().field(at).name()))
+                    })?;
+                self.least(&filled, order)
             }
             Strategy::Longest => self.greatest(&filled, &self.lengths(column)?),
             Strategy::Frequent => self.greatest(&filled, &self.groups.frequencies(column)?),
@@ -132,7 +137,10 @@ impl<'a> Records<'a> {
 
     pub fn sum(&self, column: usize, sum_type: &DataType) -> Result<ArrayRef> {
         let present = nullif(self.batch.column(column), &(!&self.filled(column)?).into())?;
-        let values = Caster::new(self.merge.zone, Strictness::Exact).cast(&present, sum_type)?;
+        let values = match &self.merge.readings[column] {
+            Some(reading) => reading.numbers(types::views(&present)?, sum_type)?,
+            None => Caster::new(self.merge.zone, Strictness::Exact).cast(&present, sum_type)?,
+        };
         let sums = match *sum_type {
             DataType::Int64 => self.add::<Int64Type, i128>(&values, |sum| sum.try_into().ok()),
             DataType::Decimal128(precision, _) => self.add::<Decimal128Type, i128>(&values, |sum| {

@@ -1,27 +1,32 @@
 //! An interval's bounds: their type, and their values as points on a line.
 
-use base::number::Number;
-use base::time::{MICROS_PER_DAY, Moment, not_a_time, parse_duration};
-use base::{Result, bail, error, names};
-use data::plan::Runner;
-use data::{Caster, Strictness, types};
-use datafusion::arrow::array::{ArrayRef, Int64Array, StringViewArray};
-use datafusion::arrow::compute::kernels::cmp::eq;
-use datafusion::arrow::compute::{cast, nullif};
-use datafusion::arrow::datatypes::{DataType, FieldRef};
-use datafusion::common::ScalarValue;
-use datafusion::logical_expr::LogicalPlan;
-use datafusion::logical_expr::type_coercion::binary::binary_numeric_coercion;
 use std::sync::Arc;
 
-use super::Overlap;
-use crate::keyed::normalise;
-use crate::survey;
+use base::number::Number;
+use base::time::{MICROS_PER_DAY, parse_duration};
+use base::{Result, bail, error, names};
+use data::{Caster, Strictness, types};
+use datafusion::arrow::array::ArrayRef;
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::{DataType, FieldRef, TimestampMicrosecondType};
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::type_coercion::binary::binary_numeric_coercion;
 
-/// The type in which both bounds are compared and given back.
-pub async fn common_type(input: &LogicalPlan, [start, end]: [&FieldRef; 2], runner: &dyn Runner) -> Result<DataType> {
+use super::Overlap;
+use crate::blanks::Blanks;
+use crate::keyed::normalise;
+use crate::reading::{Content, Reading};
+use crate::survey::Surveyor;
+
+/// Returns the type in which both bounds are compared and given back, and how those that are text are read.
+pub async fn common_type(surveyor: &Surveyor<'_>, [start, end]: [&FieldRef; 2]) -> Result<(DataType, Option<Reading>)> {
     use DataType::*;
-    let common = match (spelt_type(input, start, runner).await?, spelt_type(input, end, runner).await?) {
+    let is_text = |field: &&FieldRef| types::is_text(field.data_type());
+    let texts: Vec<_> = [start, end].into_iter().filter(is_text).map(|field| field.name().as_str()).collect();
+    let (reading, spelt) = if texts.is_empty() { (None, Null) } else { spelt_type(surveyor, &texts).await? };
+    let [start_type, end_type] =
+        [start, end].map(|field| if is_text(&field) { spelt.clone() } else { field.data_type().clone() });
+    let common = match (start_type, end_type) {
         (Null, Null) => Some(types::TIMESTAMP),
         (Null, only) | (only, Null) => Some(only),
         (a, b) if a == b => Some(a),
@@ -33,25 +38,25 @@ pub async fn common_type(input: &LogicalPlan, [start, end]: [&FieldRef; 2], runn
     let is_ordered = |common: &DataType| {
         types::is_date_or_time(common) || (common.is_numeric() && common.primitive_width() <= Some(16))
     };
-    common.filter(is_ordered).ok_or_else(|| {
+    common.filter(is_ordered).map(|common| (common, reading)).ok_or_else(|| {
         let [start, end] = [start, end].map(|field| format!("`{}` ({})", field.name(), types::name(field.data_type())));
         error!("the bounds {start} and {end} must both be times or both be numbers")
     })
 }
 
-async fn spelt_type(input: &LogicalPlan, field: &FieldRef, runner: &dyn Runner) -> Result<DataType> {
-    if !types::is_text(field.data_type()) {
-        return Ok(field.data_type().clone());
-    }
-    let Some(value) = survey::any_value(input, field.name(), runner).await? else { return Ok(DataType::Null) };
-    match Moment::parse(&value) {
-        Some(moment) if moment.offset.is_some() => Ok(types::instant(runner.clock().timezone())),
-        Some(_) => Ok(types::TIMESTAMP),
-        None if Number::parse(value.as_bytes()).is_some() => {
-            survey::number_type(input, field.name(), str::is_empty, runner).await
-        }
-        None => Err(not_a_time(&value).within(format_args!("column `{}`", field.name()))),
-    }
+/// Surveys the text bounds together, since one may show the order of day and month that the other leaves open.
+async fn spelt_type(surveyor: &Surveyor<'_>, names: &[&str]) -> Result<(Option<Reading>, DataType)> {
+    let reading = surveyor.reading(names, &Blanks::Usual).await?;
+    let (reading, data_type) = match reading.content {
+        Content::Unknown => (reading, DataType::Null),
+        Content::Instants => (reading, types::instant(surveyor.runner.clock().timezone())),
+        Content::Numbers => surveyor.numbers(names, &Blanks::Usual).await?,
+        Content::WallTimes => (reading, types::TIMESTAMP),
+        Content::Text => surveyor.numbers(names, &Blanks::Usual).await.map_err(|error| {
+            error.hint("bounds are numbers, dates or times; for a date in an unusual spelling, give `dateFormat`")
+        })?,
+    };
+    Ok((Some(reading), data_type))
 }
 
 /// One of the three types in which the sweep works.
@@ -84,26 +89,23 @@ pub fn gap(text: &str, bound_type: &DataType) -> Result<ScalarValue> {
 }
 
 impl Overlap {
-    /// A column of bounds as points. Empty text is null.
+    /// Returns a column of bounds as points. Text that stands for a missing value is null.
     pub(super) fn points(&self, column: &ArrayRef) -> Result<ArrayRef> {
-        let caster = Caster::new(self.zone, Strictness::Exact);
-        let bounds = match types::is_text(column.data_type()).then(|| types::views(column)).transpose()? {
-            Some(text) if matches!(self.bound_type, DataType::Timestamp(..)) => {
-                caster.cast(&self.times(&text)?, &self.bound_type)?
+        let bounds = match self.reading.as_ref().filter(|_| types::is_text(column.data_type())) {
+            Some(reading) if types::is_date_or_time(&self.bound_type) => {
+                Caster::new(self.zone, Strictness::Exact).cast(&self.times(column, reading)?, &self.bound_type)?
             }
-            Some(text) => {
-                caster.cast(&nullif(&text, &eq(&text, &StringViewArray::new_scalar(""))?)?, &self.bound_type)?
-            }
+            Some(reading) => reading.numbers(types::views(column)?, &self.bound_type)?,
             None => Caster::new(self.zone, Strictness::Ansi).cast(column, &self.bound_type)?,
         };
         normalise(&cast(&bounds, &point_type(&self.bound_type))?)
     }
 
-    /// The bounds' type came from one value, so every other must be of its kind for the result not to depend on which.
-    fn times(&self, text: &StringViewArray) -> Result<ArrayRef> {
+    /// The bounds' type may come from a sample, so every value must be of its kind for the result not to depend on it.
+    fn times(&self, column: &ArrayRef, reading: &Reading) -> Result<ArrayRef> {
         let are_instants = matches!(self.bound_type, DataType::Timestamp(_, Some(_)));
-        let micros = |text: &str| {
-            let moment = Moment::parse(text).ok_or_else(|| not_a_time(text))?;
+        let filled = Blanks::Usual.filled(column, self.zone)?;
+        let micros = reading.reader().times(&types::views(column)?, &filled, |moment, text| {
             if moment.offset.is_some() != are_instants {
                 bail!(
                     "times with and without an offset are mixed, as in {}; cast them to one kind first",
@@ -111,11 +113,8 @@ impl Overlap {
                 );
             }
             Ok(moment.micros())
-        };
-        let micros = text.iter().map(|text| text.filter(|text| !text.is_empty()).map(micros).transpose());
-        let micros = micros
-            .collect::<Result<Int64Array>>()?
-            .reinterpret_cast::<datafusion::arrow::datatypes::TimestampMicrosecondType>();
+        })?;
+        let micros = micros.reinterpret_cast::<TimestampMicrosecondType>();
         Ok(Arc::new(micros.with_timezone_opt(are_instants.then(|| self.zone.name()))))
     }
 }

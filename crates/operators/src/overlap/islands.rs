@@ -91,7 +91,8 @@ impl Keyed for Islands {
         }
         self.activity.note(skipped, "with a null bound, or an end before its start, skipped by the overlap");
         self.activity.counts().rows_skipped += skipped as u64;
-        let bounds = ["#start", "#end"].map(|name| types::field(name, starts.data_type().clone()));
+        let bounds = [data::private_name!("start"), data::private_name!("end")]
+            .map(|name| types::field(name, starts.data_type().clone()));
         let schema = Schema::new(self.kept.iter().map(|&at| fields[at].clone()).chain(bounds).collect::<Vec<_>>());
         let columns = self.kept.iter().map(|&at| batch.column(at).clone()).chain([starts, ends]);
         Ok(filter_record_batch(&RecordBatch::try_new(Arc::new(schema), columns.collect())?, &valid.into())?)

@@ -8,10 +8,10 @@ mod sweep;
 use std::sync::Arc;
 
 use base::options::Name;
-use base::time::Tz;
+use base::time::{Pattern, Tz};
 use base::{At, Result, Span, Text, choice, options};
 use data::plan::Runner;
-use data::{Activity, types};
+use data::{Activity, DecimalMark, types};
 use datafusion::arrow::datatypes::{DataType, FieldRef, Fields, SchemaRef};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::LogicalPlan;
@@ -19,6 +19,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::keyed::Keyed;
 use crate::node::{Operator, indices_of};
+use crate::reading::Reading;
+use crate::survey::{Given, Surveyor};
 
 options! {
     pub struct OverlapOptions {
@@ -40,6 +42,11 @@ options! {
         /// `islands`: a row for each island. `rows`: every input row, with its island's columns added. `timeline`: a
         /// row for each stretch in which the number of active intervals is constant, and not zero.
         "output" output: Output = "islands",
+        /// How text in the bounds spells dates or times, as a Java pattern such as `dd/MM/yyyy`.
+        /// Default: the one spelling that fits all of a column's values.
+        "dateFormat|timestampFormat" date_format: Option<Pattern>,
+        /// The mark before a fraction, in text that spells numbers. Default: the one that fits all of a column's values.
+        "decimalMark" decimal_mark: Option<DecimalMark>,
     }
 }
 
@@ -75,6 +82,8 @@ pub(crate) struct Overlap {
     pub end: String,
     #[serde(with = "data::wire")]
     bound_type: DataType,
+    /// How the bounds that are text are read.
+    reading: Option<Reading>,
     #[serde(with = "data::wire")]
     zone: Tz,
     /// In the unit and the type of the bounds' points; null for none.
@@ -95,14 +104,15 @@ pub async fn plan(
     let find = |name: &Name| Ok::<_, base::Error>(types::find(input.schema().fields(), "column", name)?.1.clone());
     let keys = options.keys.iter().map(|name| Ok(find(name)?.name().clone())).collect::<Result<_>>()?;
     let (start, end) = (find(&options.start)?, find(&options.end)?);
-    let bound_type = bounds::common_type(&input, [&start, &end], runner).await?;
+    let given = Given { date_format: options.date_format.clone(), decimal_mark: options.decimal_mark };
+    let (bound_type, reading) = bounds::common_type(&Surveyor { input: &input, given, runner }, [&start, &end]).await?;
     let gap = match &options.gap {
         Some(gap) => bounds::gap(gap, &bound_type).map_err(|error| error.within("option `gap`")).at(gap.span())?,
         None => ScalarValue::try_from(bounds::point_type(&bound_type))?,
     };
     let &OverlapOptions { open_ended, touching, invalid, output, .. } = options;
     let (start, end, zone) = (start.name().clone(), end.name().clone(), runner.clock().timezone());
-    let overlap = Overlap { keys, start, end, bound_type, zone, gap, open_ended, touching, invalid, output };
+    let overlap = Overlap { keys, start, end, bound_type, reading, zone, gap, open_ended, touching, invalid, output };
     Operator::Overlap(overlap).over(input, span)
 }
 
