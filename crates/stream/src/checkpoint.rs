@@ -6,6 +6,8 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use base::{Error, Result, error};
+use data::LockedFolder;
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -74,7 +76,14 @@ impl Record {
 
     /// Refuses a script for which the stored state would mean something else.
     pub fn check_steps(&self, steps: &[String]) -> Result<()> {
-        check_same("remembers", &self.steps, steps)
+        if self.format > 1 {
+            return check_same("remembers", &self.steps, steps);
+        }
+        // Format 1 could hold a plan's inner column names, whose numbers follow from the rest of the script.
+        let inner_name = Regex::new(&format!("(#|#hidden|{})[0-9]+", operators::HIDDEN))?;
+        let unnumbered =
+            |steps: &[String]| Vec::from_iter(steps.iter().map(|step| inner_name.replace_all(step, "#").into_owned()));
+        check_same("remembers", &unnumbered(&self.steps), &unnumbered(steps))
     }
 }
 
@@ -90,7 +99,7 @@ pub struct Checkpoint {
     folder: PathBuf,
     _lock: File,
     /// Holds the folder of a stream that was given none.
-    scratch: Option<tempfile::TempDir>,
+    scratch: Option<LockedFolder>,
 }
 
 fn read(path: &Path) -> Result<Option<Record>> {
@@ -125,7 +134,7 @@ fn sync(folder: &Path) -> Result<()> {
 
 impl Checkpoint {
     pub fn open(folder: Option<&Path>) -> Result<Self> {
-        let scratch = folder.is_none().then(tempfile::tempdir).transpose()?;
+        let scratch = folder.is_none().then(LockedFolder::temporary).transpose()?;
         let folder = folder.or(scratch.as_ref().map(|scratch| scratch.path())).unwrap_or(Path::new("")).to_owned();
         fs::create_dir_all(&folder)?;
         let is_ours = |name: &str| [UNFINISHED, PENDING, LOCK, STATE, LATE].contains(&name) || name.starts_with('.');

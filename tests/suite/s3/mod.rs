@@ -1,6 +1,8 @@
 //! Files on S3, against a real server on loopback.
 
+mod faults;
 mod interrupted;
+mod profiles;
 mod reading;
 mod refusals;
 mod relay;

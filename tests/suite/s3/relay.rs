@@ -1,4 +1,4 @@
-//! Stands between the binary and the server, so that a test can count requests, or act just before one.
+//! Stands between the binary and the server, so that a test can count requests, act just before one, or answer it.
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -9,8 +9,17 @@ use std::time::Duration;
 use super::server::SERVER;
 use crate::support::Outcome;
 
-/// A request's first line, and where to say that it may pass.
-type Held = (String, mpsc::Sender<()>);
+/// What becomes of a request.
+pub enum Verdict {
+    Pass,
+    /// The relay answers with this status and this body, in the server's place.
+    Answer(String, String),
+    /// The process gets SIGKILL.
+    Kill,
+}
+
+/// A request's first line, and where to send the verdict on it.
+type Held = (String, mpsc::Sender<Verdict>);
 
 fn relay(mut client: TcpStream, hold: mpsc::Sender<Held>) -> Option<()> {
     let mut server = TcpStream::connect(SERVER.endpoint.strip_prefix("http://")?).ok()?;
@@ -26,7 +35,13 @@ fn relay(mut client: TcpStream, hold: mpsc::Sender<Held>) -> Option<()> {
         if line.ends_with(b" HTTP/1.1") {
             let (pass, passed) = mpsc::channel();
             hold.send((String::from_utf8_lossy(line).into_owned(), pass)).ok()?;
-            passed.recv().ok()?;
+            if let Verdict::Answer(status, body) = passed.recv().ok()? {
+                let head = format!("HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {}\r\n\r\n", body.len());
+                client.write_all((head + if line.starts_with(b"HEAD") { "" } else { &body }).as_bytes()).ok()?;
+                // Closing with a part of the request unread would reset the connection, and could lose the answer.
+                std::io::copy(&mut client, &mut std::io::sink()).ok();
+                break;
+            }
         }
         server.write_all(&buffer[..count]).ok()?;
     }
@@ -34,7 +49,12 @@ fn relay(mut client: TcpStream, hold: mpsc::Sender<Held>) -> Option<()> {
 }
 
 /// Runs the command, and shows each request to `may_pass` first. When that says no, the process gets SIGKILL.
-pub fn watch(mut command: Command, mut may_pass: impl FnMut(&str) -> bool) -> Outcome {
+pub fn watch(command: Command, mut may_pass: impl FnMut(&str) -> bool) -> Outcome {
+    intercept(command, |request| if may_pass(request) { Verdict::Pass } else { Verdict::Kill })
+}
+
+/// Runs the command, and has `judge` decide on each request.
+pub fn intercept(mut command: Command, mut judge: impl FnMut(&str) -> Verdict) -> Outcome {
     let (listener, (hold, held)) = (TcpListener::bind("127.0.0.1:0").unwrap(), mpsc::channel::<Held>());
     command.env("AWS_ENDPOINT_URL", format!("http://{}", listener.local_addr().unwrap()));
     let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
@@ -44,13 +64,13 @@ pub fn watch(mut command: Command, mut may_pass: impl FnMut(&str) -> bool) -> Ou
             client.set_nonblocking(false).unwrap();
             std::thread::spawn(move || relay(client, hold));
         }
-        match held.recv_timeout(Duration::from_millis(2)) {
-            Ok((request, pass)) if may_pass(&request) => pass.send(()).unwrap(),
-            Ok(_) => {
+        let Ok((request, pass)) = held.recv_timeout(Duration::from_millis(2)) else { continue };
+        match judge(&request) {
+            Verdict::Kill => {
                 child.kill().unwrap();
                 break;
             }
-            Err(_) => {}
+            verdict => pass.send(verdict).unwrap(),
         }
     }
     child.wait_with_output().unwrap().into()

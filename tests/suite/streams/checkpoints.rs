@@ -6,6 +6,8 @@ use std::process::Command;
 use super::*;
 use crate::support::project_path;
 
+const STORED: &str = "tests/suite/streams/stored";
+
 pub fn state_bytes(scratch: &Scratch) -> u64 {
     fs::read_dir(scratch.path("state/state")).unwrap().map(|file| file.unwrap().metadata().unwrap().len()).sum()
 }
@@ -24,7 +26,7 @@ fn a_script_that_no_longer_fits_is_refused_with_the_change() {
         ("t id;", r#"t "id,company";"#, ["the keys (id int)", "the keys (id int, company string)"]),
         ("id int", "id bigint", ["(id int)", "(id bigint)"]),
         ("!distinct t id;", "", ["(id int)", "remembers nothing"]),
-        ("!distinct", "select id % 7 as id from t as t; !distinct", ["(id int)", "[id, 7]"]),
+        ("!distinct", "select id % 7 as id from t as t; !distinct", ["(id int)", "remainder(id, 7)"]),
         ("`in`", "`other`", ["the folder `in`", "the folder `other`"]),
     ] {
         scratch.until_idle(&script.replace(from, to)).assert_error(&words);
@@ -59,7 +61,7 @@ fn a_newer_a_damaged_and_a_foreign_checkpoint_are_refused() {
     let (scratch, script) = started(&format!("!distinct t id; {TO_FOLDER}"));
     let record = fs::read_to_string(scratch.path("state/checkpoint.json")).unwrap();
     for (text, words) in
-        [(&*record.replace(r#""format": 1"#, r#""format": 99"#), "format 99"), (&record[..50], "is damaged")]
+        [(&*record.replace(r#""format": 2"#, r#""format": 99"#), "format 99"), (&record[..50], "is damaged")]
     {
         scratch.write("state/checkpoint.json", text);
         scratch.until_idle(&script).assert_error(&[words]);
@@ -91,15 +93,19 @@ fn a_batch_writes_only_its_own_keys() {
 /// and the rows that the second file must then give. Add a folder for a new format, and never change an old one.
 #[test]
 fn stored_checkpoints_go_on() {
-    let folders: Vec<_> = fs::read_dir(project_path("tests/suite/streams/stored"))
-        .unwrap()
-        .map(|folder| folder.unwrap().path())
-        .collect();
-    assert!(!folders.is_empty());
-    for folder in folders {
-        let scratch = Scratch::new();
-        assert!(Command::new("cp").arg("-R").arg(folder.join(".")).arg(scratch.path("")).status().unwrap().success());
-        scratch.until_idle(&fs::read_to_string(folder.join("script.mlsql")).unwrap()).rows();
-        assert_eq!(scratch.rows_in("out"), scratch.rows_in("expected"), "{}", folder.display());
+    let folders = fs::read_dir(project_path(STORED)).unwrap();
+    let names = Vec::from_iter(folders.map(|folder| folder.unwrap().file_name().into_string().unwrap()));
+    assert!(!names.is_empty());
+    for name in names {
+        let (scratch, script) = stored(&name);
+        scratch.until_idle(&script).rows();
+        assert_eq!(scratch.rows_in("out"), scratch.rows_in("expected"), "{name}");
     }
+}
+
+/// Copies a folder under `stored`, and gives its script.
+pub fn stored(name: &str) -> (Scratch, String) {
+    let (scratch, folder) = (Scratch::new(), project_path(STORED).join(name));
+    assert!(Command::new("cp").arg("-R").arg(folder.join(".")).arg(scratch.path("")).status().unwrap().success());
+    (scratch, fs::read_to_string(folder.join("script.mlsql")).unwrap())
 }

@@ -38,6 +38,26 @@ fn a_file_that_changes_after_it_was_taken_is_an_error_and_a_copy_is_not() {
 }
 
 #[test]
+fn a_name_that_is_used_again_with_the_same_size_and_time_is_an_error() {
+    // The two files differ only in the middle. The second is written in place, or as a new file.
+    let rows =
+        |id| lines(&[order(0, &"a".repeat(9000), 0, 0), order(id, "a", 0, 0), order(9, &"z".repeat(9000), 0, 0)]);
+    for is_new_file in [false, true] {
+        let (scratch, script) = (Scratch::new(), watching(TO_FOLDER));
+        let path = scratch.path("in/daily.jsonl");
+        scratch.drop_file("in/daily.jsonl", rows(1));
+        let time = path.metadata().unwrap().modified().unwrap();
+        scratch.until_idle(&script).rows();
+        if is_new_file {
+            std::fs::remove_file(&path).unwrap();
+        }
+        scratch.write("in/daily.jsonl", rows(2));
+        std::fs::File::open(&path).unwrap().set_modified(time).unwrap();
+        scratch.until_idle(&script).assert_error(&["in/daily.jsonl was changed after"]);
+    }
+}
+
+#[test]
 fn a_file_with_an_earlier_name_is_taken_and_unfinished_ones_are_not() {
     let (scratch, script) = (Scratch::new(), watching(TO_FOLDER));
     scratch.drop_batch(5, &[order(5, "a", 0, 0)]);

@@ -4,9 +4,11 @@ mod aggregates;
 mod checkpoints;
 mod distinct;
 mod folders;
+mod identity;
 mod kafka;
 pub mod kills;
 mod refusals;
+mod restores;
 mod sinks;
 mod watermarks;
 

@@ -16,7 +16,7 @@ use data::{Caster, Strictness, types};
 use datafusion::arrow::array::{ArrayRef, AsArray, Int64Array, StringViewArray, StructArray};
 use datafusion::arrow::datatypes::{DataType, Fields, Int64Type};
 use datafusion::logical_expr::LogicalPlan;
-use files::read::Found;
+use files::read::{Found, open_for_writing};
 use files::{Format, Input};
 use futures::TryStreamExt;
 use operators::Ordered;
@@ -127,15 +127,6 @@ fn checksum(input: &Input) -> Result<i64> {
 fn sample(input: &Input) -> Result<i64> {
     let (start, end) = (0..input.size.min(SAMPLE_BYTES), input.size.saturating_sub(SAMPLE_BYTES)..input.size);
     Ok(i64::from(hash(&input.bytes(start)?)) << 31 ^ i64::from(hash(&input.bytes(end)?)))
-}
-
-/// The device and inode of each file that some process has open for writing, as far as Linux shows them to this user.
-fn open_for_writing() -> Vec<(u64, u64)> {
-    const OWNER_WRITES: u32 = 0o200;
-    let entries = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
-    let links = entries("/proc".into()).flat_map(|process| entries(process.path().join("fd")));
-    let written = links.filter(|link| link.metadata().is_ok_and(|link| link.mode() & OWNER_WRITES != 0));
-    written.filter_map(|link| fs::metadata(link.path()).ok()).map(|file| (file.dev(), file.ino())).collect()
 }
 
 /// A field of `found` that `known` has no place for.

@@ -32,7 +32,7 @@ use crate::state::Store;
 /// Where a source has several partitions, a row's position has its partition's number above this bit.
 pub const LANE_SHIFT: u32 = 40;
 /// The last column of arrived rows, which becomes their position.
-const ARRIVAL: &str = "#arrival";
+const ARRIVAL: &str = data::private_name!("arrival");
 
 /// A kind of source, as `load` names it.
 #[derive(Clone, Copy)]

@@ -1,64 +1,15 @@
-//! Kafka, over loopback to librdkafka's mock cluster, with `kcat` as the other producer and consumer.
+//! Kafka, over loopback, with `kcat` as the other producer and consumer.
 
-use std::io::Write;
-use std::process::Command;
+mod broker;
+mod faults;
+mod options;
 
-use rdkafka::mocking::MockCluster;
-use rdkafka::producer::DefaultProducerContext;
+use broker::Kafka;
 
 use super::*;
 use crate::support::wait_until;
 
 const WITHIN: &str = r#"!watermark t ts "1 minute"; !distinct t id -within "1 hour""#;
-
-struct Kafka {
-    cluster: MockCluster<'static, DefaultProducerContext>,
-    scratch: Scratch,
-}
-
-impl Kafka {
-    fn new(partitions: i32) -> Self {
-        let cluster = MockCluster::new(1).unwrap();
-        ["orders", "other"].iter().for_each(|topic| cluster.create_topic(topic, partitions, 1).unwrap());
-        assert!(cluster.bootstrap_servers().starts_with("127.0.0.1:"));
-        Self { cluster, scratch: Scratch::new() }
-    }
-
-    fn servers(&self) -> String {
-        format!(r#"`kafka.bootstrap.servers`="{}""#, self.cluster.bootstrap_servers())
-    }
-
-    /// A script that starts by reading `orders` as the table `t`.
-    fn reading(&self, options: &str, rest: &str) -> String {
-        let source = format!(r#"{} and valueFormat="json" and valueSchema="{COLUMNS}" {options}"#, self.servers());
-        format!(r#"set streamName="orders"; load kafka.`orders` where {source} as t; {rest};"#)
-    }
-
-    fn kcat(&self, arguments: &[&str], input: &[u8]) -> String {
-        let mut kcat = Command::new("kcat");
-        kcat.args(["-q", "-b", &self.cluster.bootstrap_servers()])
-            .args(arguments)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped());
-        let mut child = kcat.spawn().expect("kcat is missing; scripts/test installs it");
-        child.stdin.take().unwrap().write_all(input).unwrap();
-        let output = child.wait_with_output().unwrap();
-        assert!(output.status.success());
-        String::from_utf8(output.stdout).unwrap()
-    }
-
-    fn produce(&self, partition: i32, messages: impl AsRef<[u8]>) {
-        self.kcat(&["-P", "-t", "orders", "-p", &partition.to_string()], messages.as_ref());
-    }
-
-    fn consume(&self, layout: &str) -> Vec<String> {
-        self.kcat(&["-C", "-e", "-t", "other", "-f", layout], b"").lines().map(str::to_owned).collect()
-    }
-
-    fn until_idle(&self, script: &str) -> Outcome {
-        self.scratch.until_idle(script)
-    }
-}
 
 #[test]
 fn a_topic_gives_the_same_rows_straight_through_and_with_restarts() {
@@ -143,7 +94,7 @@ fn a_silent_partition_holds_the_watermark_back_only_until_it_is_idle() {
 
 #[test]
 fn offsets_that_retention_has_deleted_are_an_error() {
-    let kafka = Kafka::new(1);
+    let kafka = Kafka::mocked(1);
     kafka.produce(0, lines(&[order(1, "a", 0, 0)]));
     kafka.until_idle(&kafka.reading("", TO_FOLDER)).rows();
     // The mock keeps 5 MiB of a partition.
@@ -194,7 +145,7 @@ fn a_table_is_sent_as_json_or_as_keys_and_values() {
 
 #[test]
 fn a_stream_outlasts_a_broker_that_goes_down_and_comes_back() {
-    let kafka = Kafka::new(1);
+    let kafka = Kafka::mocked(1);
     let save = format!(
         r#"save append t as kafka.`other` where {} and checkpointLocation="state" and duration="0""#,
         kafka.servers()
@@ -204,9 +155,9 @@ fn a_stream_outlasts_a_broker_that_goes_down_and_comes_back() {
         .start(&kafka.reading("", &format!("!distinct t id; select id as value from t as t; {save}")), &[]);
     kafka.produce(0, lines(&[order(2, "a", 0, 0), order(1, "a", 0, 0)]));
     assert!(wait_until(|| kafka.consume("%s\n").len() == 2));
-    kafka.cluster.broker_down(1).unwrap();
+    kafka.mock().broker_down(1).unwrap();
     stream.await_note("trying again");
-    kafka.cluster.broker_up(1).unwrap();
+    kafka.mock().broker_up(1).unwrap();
     kafka.produce(0, lines(&[order(1, "a", 0, 0), order(3, "a", 0, 0)]));
     assert!(wait_until(|| kafka.consume("%s\n").len() >= 3));
     assert_eq!(stream.stop(Signal::INT).rows(), [json!({"stream": "orders", "read": 4, "rows": 3, "late": 0})]);
@@ -215,17 +166,17 @@ fn a_stream_outlasts_a_broker_that_goes_down_and_comes_back() {
 
 #[test]
 fn a_broker_that_stays_down_is_an_error() {
-    let kafka = Kafka::new(1);
+    let kafka = Kafka::mocked(1);
     let mut stream =
         kafka.scratch.start(&kafka.reading("", &format!(r#"{TO_FOLDER} and retryTimeout="0 seconds""#)), &[]);
     stream.await_note("batch 0");
-    kafka.cluster.broker_down(1).unwrap();
+    kafka.mock().broker_down(1).unwrap();
     stream.end().assert_error(&["gave up", "cannot reach Kafka"]);
 }
 
 #[test]
 fn security_settings_reach_the_library_and_passwords_reach_no_output() {
-    let kafka = Kafka::new(1);
+    let kafka = Kafka::mocked(1);
     let login = r#"and `kafka.security.protocol`="SASL_SSL" and `kafka.sasl.mechanism`="SCRAM-SHA-256"
         and `kafka.sasl.jaas.config`='ScramLoginModule required username="app" password="open-sesame";'"#;
     // The mock does not speak TLS, so a client that really tries it cannot connect.
