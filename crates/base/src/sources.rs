@@ -19,6 +19,8 @@ struct Script {
     name: String,
     start: u32,
     text: String,
+    /// The offset of each line break in the text.
+    line_ends: Vec<usize>,
 }
 
 /// A place in a script, with its line split round the marked part.
@@ -43,7 +45,8 @@ impl Sources {
         if self.scripts.iter().map(|known| known.text.len() as u64).sum::<u64>() > POSITIONS {
             bail!("this session has run more than 2 GB of scripts; start a new one");
         }
-        self.scripts.push(Script { name: name.to_owned(), start, text: text.to_owned() });
+        let line_ends = text.match_indices('\n').map(|(at, _)| at).collect();
+        self.scripts.push(Script { name: name.to_owned(), start, text: text.to_owned(), line_ends });
         Ok(Text::at(text, start))
     }
 
@@ -61,8 +64,8 @@ impl Sources {
     /// The script's name, and the line.
     pub fn line_of(&self, span: Span) -> Option<(String, usize)> {
         let script = self.script_of(span)?;
-        let before = script.text.bytes().take((span.start - script.start) as usize);
-        Some((script.name.clone(), before.filter(|byte| *byte == b'\n').count() + 1))
+        let offset = (span.start - script.start) as usize;
+        Some((script.name.clone(), script.line_ends.partition_point(|end| *end < offset) + 1))
     }
 
     pub fn locate(&self, span: Span, secrets: &Secrets) -> Option<Location> {

@@ -11,6 +11,7 @@
 
 mod branches;
 mod catalog;
+mod chains;
 mod cluster;
 mod extension;
 mod extensions;

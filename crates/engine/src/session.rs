@@ -19,6 +19,7 @@ use serde::Serialize;
 use stream::{Control, Status};
 
 use crate::catalog::Catalog;
+use crate::chains::Sizes;
 use crate::extension::{Registered, Registration};
 use crate::runner::Local;
 use crate::snapshots::{Current, Outline, Reads, Snapshots};
@@ -114,6 +115,7 @@ pub struct Session {
     pub(crate) cluster: Option<Arc<dyn Cluster>>,
     pub(crate) sources: Sources,
     pub(crate) secrets: Secrets,
+    pub(crate) sizes: Sizes,
     /// The latest statement's table.
     pub(crate) last: Option<LogicalPlan>,
     /// The table with which the run before this one ended.
@@ -151,6 +153,7 @@ impl Session {
             cluster: settings.cluster.clone(),
             sources: Sources::default(),
             secrets: Secrets::default(),
+            sizes: Sizes::default(),
             last: None,
             earlier: None,
             is_check: false,
@@ -175,6 +178,7 @@ impl Session {
             cluster: None,
             sources: self.sources.clone(),
             secrets: self.secrets.clone(),
+            sizes: Sizes::default(),
             last: None,
             earlier: None,
             is_last_script: true,
@@ -282,6 +286,7 @@ impl Session {
 
     pub(crate) fn start(&mut self, script: &Script) -> Result<Text> {
         self.report.clear();
+        self.sizes = Sizes::default();
         // A run that was dropped has left its statement unfinished.
         self.runner.local.take_counts();
         self.runner.after_statement();
@@ -366,7 +371,8 @@ impl Session {
             _ => {}
         }
         let (recipe, defined) = (self.recipe(&action, reader.written(), text), action.defined());
-        self.perform(action, text.span()).await?;
+        let is_read_again = table.as_ref().is_some_and(|table| !self.is_read_at_most_once(table, outline, reader));
+        self.perform_for_readers(action, text.span(), is_read_again).await?;
         self.catalog.defined.extend(defined);
         if let Some(table) = table {
             self.streams.recipes.define(&table, recipe);

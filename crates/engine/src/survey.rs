@@ -7,6 +7,9 @@ use crate::catalog::{Catalog, is_unchecked, unchecked};
 use crate::statements::Action;
 use crate::{Session, Unchecked};
 
+/// A check only resolves the names and types of a deeper table, since planning each table of a long chain is slow.
+const MOST_PLANNED_DEPTH: usize = 128;
+
 fn words(text: &str) -> impl DoubleEndedIterator<Item = &str> {
     text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
 }
@@ -113,7 +116,9 @@ impl Session {
         self.variables = own_variables;
         written.extend(changed.map(|path| path.trim_start_matches("./").to_owned()));
         match (&outcome, self.last.take()) {
-            (Ok(()), Some(table)) => self.runner.local.physical_plan(&table).await.map(drop)?,
+            (Ok(()), Some(table)) if self.sizes.check(&table)?.depth <= MOST_PLANNED_DEPTH => {
+                self.runner.local.physical_plan(&table).await?;
+            }
             (Err(_), _) => defined.iter().for_each(|name| self.catalog.tables.insert(name, None)),
             _ => {}
         }

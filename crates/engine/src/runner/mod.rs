@@ -146,7 +146,7 @@ impl Local {
     }
 
     pub fn optimized(&self, plan: &LogicalPlan) -> Result<LogicalPlan> {
-        Ok(self.state.optimize(&Materialized::resolve(plan.clone())?)?)
+        Ok(self.state.optimize(&crate::chains::cut_long_chains(Materialized::resolve(plan.clone())?)?)?)
     }
 
     pub async fn physical_plan(&self, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {

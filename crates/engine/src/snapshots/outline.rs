@@ -8,6 +8,7 @@ use datafusion::logical_expr::LogicalPlan;
 use files::Input;
 use script::{Reader, Statement, Step, Variables};
 use sql::UserFunction;
+use stream::SourceInfo;
 
 use super::loaded::{LoadedTable, Reloaded, loads_in};
 use super::reads::{Others, Reads, STAND_IN};
@@ -27,6 +28,29 @@ struct Entry {
     reads: Reads,
     /// The folded name that the statement is sure to give to a new table.
     replaces: Option<String>,
+    kind: Kind,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    /// It computes a table once for each time that it names it, and it replaces the previous statement's result.
+    Plain,
+    /// It loads a stream, which computes the tables that it joins again for each micro-batch.
+    Stream,
+    Other,
+}
+
+impl Kind {
+    fn of(step: &Step) -> Self {
+        match step {
+            Step::Statement(Statement::Load { source, .. }, _) if SourceInfo::named(&source.kind.text).is_some() => {
+                Self::Stream
+            }
+            Step::Statement(Statement::Call(_) | Statement::Run { .. } | Statement::Register { .. }, _) => Self::Other,
+            Step::Statement(..) => Self::Plain,
+            _ => Self::Other,
+        }
+    }
 }
 
 /// What the current statement itself means for the future of the session's tables.
@@ -120,8 +144,33 @@ impl Session {
         Ok(inputs)
     }
 
-    /// Gives the tables that the rest of the script names before it replaces them, and says if it can read others.
-    fn later_plans(&mut self, outline: &mut Outline, reader: &Reader, current: Current) -> (Vec<LogicalPlan>, Others) {
+    /// Whether the table that the current statement is about to name is sure to be computed at most once.
+    /// A table that is built on it is judged in its own turn.
+    pub(crate) fn is_read_at_most_once(&mut self, table: &str, outline: &mut Outline, reader: &Reader) -> bool {
+        let table = names::fold(table);
+        if !self.is_last_script
+            || self.stream_name().is_some()
+            || self.reads_of_functions().iter().any(|reads| reads.tables.contains(&table))
+        {
+            return false;
+        }
+        let later = self.later_entries(outline, reader);
+        // Until a statement replaces it, the table is also the script's result and that of `!lastCommand`.
+        let mut reads = usize::from(later.first().is_some_and(|next| next.kind != Kind::Plain));
+        for entry in later {
+            let mentions = entry.reads.tables.iter().filter(|name| **name == table).count();
+            reads += mentions;
+            if reads > 1 || entry.reads.others != Others::None || (mentions > 0 && entry.kind != Kind::Plain) {
+                return false;
+            }
+            if entry.replaces.as_ref() == Some(&table) {
+                break;
+            }
+        }
+        later.iter().all(|entry| entry.kind != Kind::Stream)
+    }
+
+    fn later_entries<'a>(&mut self, outline: &'a mut Outline, reader: &Reader) -> &'a [Entry] {
         let entries = outline.entries.get_or_insert_with(|| {
             // Included files are added to the sources, whose positions the run must see in the same way.
             let mut sources = std::mem::take(&mut self.sources);
@@ -129,15 +178,21 @@ impl Session {
             self.sources = sources;
             entries
         });
-        let later = &entries[entries.partition_point(|entry| entry.position <= reader.position())..];
-        let mut in_functions = Vec::new();
-        for function in &self.catalog.functions {
-            if let UserFunction::Sql(function) = function
-                && !later.is_empty()
-            {
-                in_functions.push(Reads::of_sql(&function.body));
-            }
-        }
+        &entries[entries.partition_point(|entry| entry.position <= reader.position())..]
+    }
+
+    fn reads_of_functions(&self) -> Vec<Reads> {
+        let bodies = self.catalog.functions.iter().filter_map(|function| match function {
+            UserFunction::Sql(function) => Some(&function.body),
+            UserFunction::Python(_) => None,
+        });
+        bodies.map(Reads::of_sql).collect()
+    }
+
+    /// Gives the tables that the rest of the script names before it replaces them, and says if it can read others.
+    fn later_plans(&mut self, outline: &mut Outline, reader: &Reader, current: Current) -> (Vec<LogicalPlan>, Others) {
+        let later = self.later_entries(outline, reader);
+        let in_functions = if later.is_empty() { Vec::new() } else { self.reads_of_functions() };
         let mut named: HashSet<&String> = current.keeps.tables.iter().collect();
         let mut replaced: HashSet<_> = current.replaces.map(names::fold).into_iter().collect();
         let mut others = current.keeps.others;
@@ -158,16 +213,18 @@ impl Session {
     fn read_ahead(&self, reader: &Reader, sources: &mut Sources) -> Vec<Entry> {
         let (mut ahead, mut variables, mut entries) = (reader.look_ahead(), self.variables.clone(), Vec::new());
         loop {
-            let (reads, replaces) = match ahead.next(&mut variables, sources) {
-                Ok(Some(step)) => self.effect_of(step, &variables),
+            let step = match ahead.next(&mut variables, sources) {
+                Ok(Some(step)) => step,
                 Ok(None) => return entries,
                 // The run reports the error if it comes to that statement.
                 Err(_) => break,
             };
+            let kind = Kind::of(&step);
+            let (reads, replaces) = self.effect_of(step, &variables);
             let replaces = replaces.filter(|_| !ahead.is_in_open_branch());
-            entries.push(Entry { position: ahead.position(), reads, replaces });
+            entries.push(Entry { position: ahead.position(), reads, replaces, kind });
         }
-        entries.push(Entry { position: usize::MAX, reads: Reads::ANY, replaces: None });
+        entries.push(Entry { position: usize::MAX, reads: Reads::ANY, replaces: None, kind: Kind::Other });
         entries
     }
 

@@ -17,7 +17,6 @@ pub use commands::{COMMANDS, TOPICS};
 use data::plan::{self, Runner};
 use database::{Config, ConnectOptions, Database};
 use datafusion::arrow::array::{ArrayRef, Int64Array};
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 pub use functions::FunctionOptions;
 use invocation::Invocation;
@@ -29,6 +28,7 @@ pub use storage::DirectOptions;
 
 use crate::Session;
 use crate::catalog::{Catalog, unchecked};
+use crate::streams::STREAM_NAME;
 
 pub enum Action {
     Load(load::Load),
@@ -50,21 +50,6 @@ pub fn counts(columns: &[(&str, u64)]) -> Result<LogicalPlan> {
             .map(|(name, count)| (*name, Arc::new(Int64Array::from(vec![*count as i64])) as ArrayRef))
             .collect(),
     )
-}
-
-/// A table that is used twice is planned twice, so a few statements can make a plan without end.
-fn check_size(table: &LogicalPlan) -> Result<()> {
-    const MOST_STEPS: usize = 50_000;
-    let mut steps = 0;
-    table.apply_with_subqueries(|_| {
-        steps += 1;
-        Ok(if steps > MOST_STEPS { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
-    })?;
-    if steps > MOST_STEPS {
-        return Err(error!("a table's plan may have at most {MOST_STEPS} steps")
-            .hint("`!cache` a table that is used many times"));
-    }
-    Ok(())
 }
 
 /// Notes the secrets that a statement uses, before any error can quote them.
@@ -212,7 +197,18 @@ impl Action {
 }
 
 impl Session {
+    /// Performs a statement whose table, if it names one, may be read any number of times.
     pub(crate) async fn perform(&mut self, action: Action, span: Option<Span>) -> Result<()> {
+        self.perform_for_readers(action, span, true).await
+    }
+
+    /// With `is_read_again`, a table whose rows could differ between reads is computed once and kept.
+    pub(crate) async fn perform_for_readers(
+        &mut self,
+        action: Action,
+        span: Option<Span>,
+        is_read_again: bool,
+    ) -> Result<()> {
         let defined = action.defined_table().map(str::to_owned);
         self.last = match action {
             Action::Load(load) => Some(self.load(load, span).await?),
@@ -247,9 +243,16 @@ impl Session {
                 None
             }
         };
-        self.last.iter().try_for_each(check_size)?;
+        if defined.is_some() && is_read_again {
+            self.last = self.last.take().map(sql::repeatable).transpose()?;
+        }
+        if let Some(table) = &self.last {
+            self.sizes.check(table)?;
+        }
         if let Some((name, table)) = defined.zip(self.last.clone()) {
-            plan::is_stream(&table).then(|| stream::check_table(&table)).transpose()?;
+            if self.variables.is_set(STREAM_NAME) && plan::is_stream(&table) {
+                stream::check_table(&table)?;
+            }
             self.catalog.tables.insert(&name, Some(table));
         }
         Ok(())
