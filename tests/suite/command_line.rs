@@ -327,3 +327,19 @@ fn passwords_appear_in_no_output() {
         }
     }
 }
+
+#[test]
+fn a_long_chain_of_selects_gives_its_answer_or_is_refused() {
+    let chain = |length: usize| {
+        let steps = (0..length).map(|at| format!("select n + 1 as n from t{at} where n >= 0 as t{};\n", at + 1));
+        Scratch::new().run(&format!("select id as n from range(1) r as t0;\n{}", steps.collect::<String>()))
+    };
+    assert_eq!(chain(150).rows(), [serde_json::json!({"n": 150})]);
+    chain(5000).assert_error(&["at most 4000 steps deep", "!cache"]);
+}
+
+#[test]
+fn a_misspelt_setting_among_the_flags_is_an_error() {
+    let outcome = Scratch::new().run_with("select 1", &["--set", "spark.sql.session.timezon=UTC"]);
+    outcome.assert_error(&["did you mean `spark.sql.session.timeZone`"]);
+}

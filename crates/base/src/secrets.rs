@@ -26,8 +26,8 @@ static SPELLINGS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         // An option, a variable, a macro's argument, or SQL's `password '…'` and `password('…')`.
         &format!(r#"(?is)(?:pas+w\w*|pwd|secret\w*|sessionTo\w*|-{SECRET_NAME})`?\s*(?:\(\s*|\sE)?{QUOTED}"#),
         &format!(r#"(?is){SECRET_NAME}(?:[`"']?\s*=|\\?["']\s*:)\s*{QUOTED}"#),
-        // A bare value, which may be in braces in a connection string.
-        &format!(r#"(?i){SECRET_NAME}`?\s*=\s*(?:\{{((?:[^}}\n]|\}}\}})*)|([^\s"'`;\\][^\s"'`;]*))"#),
+        // A bare value, which may be in braces in a connection string. With spaces round `=`, most names are columns.
+        &format!(r#"(?i)(?:{SECRET_NAME}`?=|(?:passw\w*|pwd|secret[._-]?(?:access)?key)`?\s*=\s*)(?:\{{((?:[^}}\n]|\}}\}})*)|([^\s"'`;\\][^\s"'`;]*))"#),
         &format!(r#"(?i)\s-{SECRET_NAME}\s+([^\s"'`;]+)"#),
         // A password in a URL's query may hold `&`, so all that follows it is hidden too.
         r#"(?i)[?&](?:\w*passw\w*|pwd|sig|[\w-]*signature)=([^\s"'`]+)"#,

@@ -13,7 +13,7 @@ use ballista_executor::execution_loop::poll_loop;
 use ballista_executor::executor_process::{ExecutorProcessConfig, structure_executor_metadata};
 use ballista_executor::flight_service::BallistaFlightService;
 use base::{Error, Result, error};
-use data::wire;
+use data::{LockedFolder, wire};
 use datafusion::execution::TaskContext;
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 use engine::Settings;
@@ -44,7 +44,7 @@ struct Membership {
     threads: usize,
     context: Arc<TaskContext>,
     /// Holds the shuffle files.
-    folder: tempfile::TempDir,
+    folder: LockedFolder,
 }
 
 impl Executor {
@@ -61,7 +61,7 @@ impl Executor {
             .with_ballista_use_tls(true)
             .with_ballista_override_create_grpc_client_endpoint(network.for_ballista());
         let context = Arc::new(TaskContext::default().with_session_config(config).with_runtime(local.runtime_env()));
-        let (port, folder) = (incoming.local_addr()?.port(), tempfile::TempDir::with_prefix("tailrace-executor-")?);
+        let (port, folder) = (incoming.local_addr()?.port(), LockedFolder::temporary()?);
         Ok(Self {
             member: Membership { network, host, port, threads: settings.threads, context, folder },
             server,

@@ -5,11 +5,11 @@ mod failures;
 mod security;
 
 use std::fs::File;
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::support::{Outcome, Scratch, wait_until};
+use crate::support::{BINARY, Outcome, Scratch, TOKEN_FILE, wait_until};
 
 /// What a note says of a statement that could not go to the cluster.
 const RAN_HERE: &str = "not on the cluster";
@@ -28,10 +28,14 @@ impl Process {
     }
 
     fn at(address: &str, arguments: &[&str], token: Option<&str>) -> Self {
+        let mut command = Command::new(BINARY);
+        command.envs([TOKEN_FILE]).envs(token.map(|token| ("TAILRACE_CLUSTER_TOKEN", token)));
+        Self::of(command, address, arguments)
+    }
+
+    fn of(mut command: Command, address: &str, arguments: &[&str]) -> Self {
         let folder = Scratch::new();
-        let mut command = folder.command();
-        command.args(arguments).args(["--listen", address]);
-        command.env("TMPDIR", folder.path("")).envs(token.map(|token| ("TAILRACE_CLUSTER_TOKEN", token)));
+        command.args(arguments).args(["--listen", address]).current_dir(folder.path("")).env("TMPDIR", folder.path(""));
         let child = command.stderr(File::create(folder.path("log")).unwrap()).spawn().unwrap();
         let mut process = Self { child, folder, address: String::new() };
         process.await_log("listening on 127.0.0.1:");
@@ -55,10 +59,7 @@ impl Process {
     /// How many jobs have shuffle files here.
     fn jobs_with_files(&self) -> usize {
         let entries = self.folder.path("").read_dir().unwrap().map(|entry| entry.unwrap().path());
-        entries
-            .filter(|path| path.to_string_lossy().contains("tailrace-executor-"))
-            .flat_map(|path| path.read_dir().unwrap())
-            .count()
+        entries.filter(|path| path.is_dir()).flat_map(|path| path.read_dir().unwrap()).count()
     }
 }
 

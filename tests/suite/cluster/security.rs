@@ -1,13 +1,15 @@
 //! The token.
 
+use std::fs::Permissions;
 use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Stdio};
 
 use serde_json::json;
 
 use super::{Cluster, EVENTS, Process, events};
-use crate::support::{Outcome, Scratch};
+use crate::support::{Outcome, Scratch, TOKEN_FILE};
 
 const TOKEN: &str = "the-right-token-0123456789-0123456789";
 const OTHER: &str = "some-other-token-0123456789-0123456789";
@@ -66,4 +68,28 @@ fn an_address_beyond_loopback_needs_a_long_token() {
         start(None).assert_error(&["needs a token", "TAILRACE_CLUSTER_TOKEN"]);
         start(Some("short")).assert_error(&["at least 32 characters"]);
     }
+}
+
+#[test]
+fn by_default_the_token_is_in_a_file_that_only_its_owner_can_read() {
+    let (home, other_home) = (Scratch::new(), Scratch::new());
+    let at_home = |home: &Scratch| {
+        let mut command = home.command();
+        command.env("HOME", home.path("")).env_remove(TOKEN_FILE.0).env_remove("TAILRACE_CLUSTER_TOKEN");
+        command
+    };
+    let scheduler = Process::of(at_home(&home), "127.0.0.1:0", &["scheduler"]);
+    let executor = Process::of(at_home(&home), "127.0.0.1:0", &["executor", "--scheduler", &scheduler.address]);
+    executor.await_log("joined");
+    let path = home.path(".tailrace_cluster_token");
+    assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    let run = |home: &Scratch| -> Outcome {
+        let script = "select sum(id) as n from range(10)";
+        let arguments = ["run", "--format", "jsonl", "--cluster", &scheduler.address, "-c", script];
+        at_home(home).args(arguments).output().unwrap().into()
+    };
+    assert_eq!(run(&home).rows(), [json!({ "n": 45 })]);
+    run(&other_home).assert_error(&["cannot reach the scheduler", "as the same user"]);
+    std::fs::set_permissions(&path, Permissions::from_mode(0o644)).unwrap();
+    run(&home).assert_error(&[".tailrace_cluster_token", "other users can read"]);
 }

@@ -124,3 +124,37 @@ fn workers_die_with_the_server() {
     server.process.kill().unwrap();
     assert!(wait_until(|| workers.iter().all(|id| living_parent(*id).is_none())));
 }
+
+#[test]
+fn each_owner_has_its_own_connections_unless_it_asks_to_share() {
+    let server = Server::start(&[]);
+    let run = |owner: &str, script: &str| server.run_with(json!({"sql": script, "owner": owner})).json();
+    for owner in ["ann", "bob"] {
+        run(owner, &format!(r#"connect jdbc where url="jdbc:sqlite:{owner}.db" as d;"#));
+    }
+    for owner in ["ann", "bob"] {
+        run(owner, &format!("select '{owner}' as who as t; save append t as jdbc.`d.t`;"));
+    }
+    for owner in ["ann", "bob"] {
+        let stored = format!(r#"load jdbc.`t` where url="jdbc:sqlite:{owner}.db" as t;"#);
+        assert_eq!(server.run(&stored).json(), json!([{"who": owner}]));
+    }
+    let shared = |owner: &str, sql: &str| server.run_with(json!({"sql": sql, "owner": owner, "sessionPerUser": false}));
+    shared("ann", "select 1 as n as common").json();
+    assert_eq!(shared("bob", "select * from common").json(), json!([{"n": 1}]));
+}
+
+#[test]
+fn a_later_request_sees_the_rows_of_the_load_however_often_they_were_read() {
+    let server = Server::start(&[]);
+    let connect = r#"connect jdbc where url="jdbc:sqlite:a.db" as db;"#;
+    server.run(&format!("{connect} select id from range(3) r as t; save t as jdbc.`db.t`;")).json();
+    server.run("load jdbc.`db.t` as once; select count(*) from once where id > 1").json();
+    server.run("load jdbc.`db.t` as twice; select count(*) from twice a, twice b").json();
+    server.run_as("outsider", &format!(r#"{connect} !delete db.t "id = 0";"#)).json();
+    server.run("load jdbc.`db.t` as unread; select 1").json();
+    server.run_with(json!({"sql": r#"!delete db.t "id = 1";"#, "sessionPerRequest": true})).json();
+    for (table, rows) in [("once", 3), ("twice", 3), ("unread", 2)] {
+        assert_eq!(server.run(&format!("select count(*) as n from {table}")).json(), json!([{"n": rows}]), "{table}");
+    }
+}
