@@ -94,11 +94,6 @@ pub trait Dialect: Send + Sync {
         None
     }
 
-    /// Turns the checks of foreign keys on or off, where they are made row by row and not after a statement.
-    fn check_references(&self, _is_on: bool) -> Option<String> {
-        None
-    }
-
     fn column_definition(&self, column: &NewColumn) -> String;
 
     /// A statement that records a column's remark, where its definition cannot.
@@ -110,13 +105,8 @@ pub trait Dialect: Send + Sync {
         ""
     }
 
-    fn create_staging(&self, name: &str, select: &str) -> String {
-        format!("create temporary table {name} as {select}")
-    }
-
-    fn drop_staging(&self, name: &str) -> String {
-        format!("drop table {name}")
-    }
+    /// The statement that drops a staging table after the commit, unless the commit does.
+    fn drop_staging(&self, name: &str) -> Option<String>;
 
     /// Readies a loaded staging table for a join on `keys`. `is_indexed` says whether the other side has an index on them.
     fn prepare_staging(&self, name: &str, keys: &[&Column], is_indexed: bool) -> Option<String>;
@@ -129,9 +119,14 @@ pub trait Dialect: Send + Sync {
         column.to_owned()
     }
 
-    /// What follows `update` to set `columns` of the table, called `t`, from the staging table, called `s`.
-    fn update_from(&self, table: &str, staging: &str, columns: &[String], condition: &str) -> String {
-        let changes: Vec<_> = columns.iter().map(|column| format!("{column} = s.{column}")).collect();
+    /// The column in a form that compares and groups by its value, where the column itself does not.
+    fn comparable(&self, _sql: &str, _column: &Column) -> Option<String> {
+        None
+    }
+
+    /// What follows `update` to set columns of the table, called `t`, from the staged rows, called `s`.
+    /// Each change is `column = value`.
+    fn update_from(&self, table: &str, staging: &str, changes: &[String], condition: &str) -> String {
         format!("{table} as t set {} from {staging} as s where {condition}", changes.join(", "))
     }
 

@@ -22,5 +22,5 @@ mod tls;
 pub use config::{Config, ConnectOptions};
 pub use pool::Database;
 pub use read::{DatabaseTable, LoadOptions, READ_STEP};
-pub use save::{Batch, Change, SaveOptions, Saved};
+pub use save::{Batch, Change, DeleteKeys, SaveOptions, Saved};
 pub use table::TableName;

@@ -50,10 +50,19 @@ pub struct Table {
     /// As the database spells it.
     pub name: TableName,
     pub columns: Vec<Column>,
+    /// The keys that the server numbers and that `select *` leaves out. A save may still name them.
+    pub invisible_columns: Vec<Column>,
     /// The primary key comes first.
     pub unique_keys: Vec<Vec<String>>,
     /// Why a save to it could not be undone, if so.
     pub lacks_transactions: Option<String>,
+    pub is_view: bool,
+    /// Whether policies limit the rows that this user may see or change.
+    pub has_row_security: bool,
+    /// Whether the table has a trigger, or could have one that this user cannot see.
+    pub may_have_triggers: bool,
+    /// Whether new rows must go through a staging table, because the bulk load would fail or store something else.
+    pub needs_staging: bool,
 }
 
 /// Another process is sent only what it needs to take in the rows of a query.
@@ -75,11 +84,20 @@ pub struct Column {
     pub written_as: &'static str,
     #[serde(skip)]
     pub limits: Vec<Limit>,
+    /// The elements of a PostgreSQL array.
+    #[serde(skip)]
+    pub element: Option<Box<Column>>,
+    /// The type without its precision, where only the server can tell whether it would round a value.
+    #[serde(skip)]
+    pub unrounded_type: Option<String>,
+    /// Whether a null may be sent. A trigger may fill a column that cannot store one.
     pub is_nullable: bool,
     /// It has no default, and the server's bulk load would make one up.
     pub must_be_given: bool,
     /// Numbers new rows by itself.
     pub is_serial: bool,
+    /// Whether the column is `generated always as identity`, which an insert may set and an update may not.
+    pub is_fixed_identity: bool,
     pub is_computed: bool,
     /// The collation by which unlike texts can be equal, if it has such a one.
     pub loose_collation: Option<String>,
@@ -108,6 +126,8 @@ pub enum Limit {
     /// Of a second, or of a number.
     FractionDigits(u32),
     SignificantDigits(usize),
+    /// The number must be a multiple of ten to this power.
+    TrailingZeros(u8),
     Finite,
     NotNan,
     Years(i32, i32),
@@ -123,13 +143,27 @@ impl Column {
             read_as: "{}",
             written_as: "{}",
             limits: Vec::new(),
+            element: None,
+            unrounded_type: None,
             is_nullable: true,
             must_be_given: false,
             is_serial: false,
+            is_fixed_identity: false,
             is_computed: false,
             loose_collation: None,
             filters: Filters::None,
         }
+    }
+
+    /// Says whether the column may hold numbers that no decimal type can. They are saved as text, and a load
+    /// chooses their type by their values.
+    pub fn is_wide_number(&self) -> bool {
+        let is_number = ["decimal", "numeric", "money"].iter().any(|kind| self.sql_type.starts_with(kind));
+        is_number && self.element.is_none() && types::is_text(&self.data_type)
+    }
+
+    pub fn is_instant(&self) -> bool {
+        matches!(self.wire_type, DataType::Timestamp(_, Some(_)))
     }
 
     /// Gives the column the type that it was saved with, if its `remark` records one.
@@ -168,9 +202,31 @@ pub fn remark(data_type: &DataType) -> String {
 }
 
 impl Table {
+    /// Describes a plain table that has no keys.
+    pub fn new(name: TableName, columns: Vec<Column>) -> Self {
+        Self {
+            name,
+            columns,
+            invisible_columns: Vec::new(),
+            unique_keys: Vec::new(),
+            lacks_transactions: None,
+            is_view: false,
+            has_row_security: false,
+            may_have_triggers: false,
+            needs_staging: false,
+        }
+    }
+
+    /// Looks a column up by its exact name, or else ignoring case.
     pub fn column(&self, name: &str) -> Option<&Column> {
-        let exact = self.columns.iter().find(|column| column.name == name);
-        exact.or_else(|| self.columns.iter().find(|column| names::same(&column.name, name)))
+        let all = || self.columns.iter().chain(&self.invisible_columns);
+        all().find(|column| column.name == name).or_else(|| all().find(|column| names::same(&column.name, name)))
+    }
+
+    /// Says whether an index keeps any two rows from having the same values in these columns.
+    pub fn is_unique_on(&self, columns: &[&Column]) -> bool {
+        let is_given = |name: &String| columns.iter().any(|column| column.name == *name);
+        self.unique_keys.iter().any(|key| key.iter().all(is_given))
     }
 }
 
@@ -179,6 +235,8 @@ pub struct Reference {
     pub from: TableName,
     /// Each referring column, with the column that it refers to.
     pub columns: Vec<(String, String)>,
+    /// Whether rights or row security may keep this user from reading the referring rows.
+    pub is_hidden: bool,
 }
 
 /// The numbers in a type such as `decimal(10,2)`.

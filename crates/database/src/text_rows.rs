@@ -52,13 +52,7 @@ impl Layout {
                 match (binary, text) {
                     (Some(binary), _) => {
                         out.extend_from_slice(self.binary_prefix);
-                        out.extend(
-                            binary
-                                .value(row)
-                                .iter()
-                                .flat_map(|byte| [byte >> 4, byte & 15])
-                                .map(|digit| b"0123456789abcdef"[usize::from(digit)]),
-                        );
+                        out.extend(hexadecimal(binary.value(row)));
                     }
                     (_, Some(text)) => escape(text.value(row).as_bytes(), out),
                     _ => _ = writers[at].write(row, out),
@@ -72,13 +66,33 @@ impl Layout {
     }
 }
 
-/// A column in a type whose text every server reads. Sessions are in UTC, so an instant goes without its offset.
+/// Gives a column in a type whose text every server reads. An instant becomes its time in UTC, without an offset.
 pub fn plain(column: &ArrayRef) -> Result<ArrayRef> {
     match column.data_type() {
         DataType::Timestamp(unit, Some(_)) => retype(column, &DataType::Timestamp(*unit, None)),
         DataType::Boolean => Ok(cast(column, &DataType::Int8)?),
         _ => Ok(column.clone()),
     }
+}
+
+/// Spells each value as the servers read it, without quotes or escapes. Bytes become hexadecimal digits.
+pub fn spelt(column: &ArrayRef) -> Result<Vec<Option<String>>> {
+    if let Some(values) = column.as_binary_opt::<i32>() {
+        let digits = |bytes: &[u8]| hexadecimal(bytes).map(char::from).collect();
+        return Ok(values.iter().map(|bytes| bytes.map(digits)).collect());
+    }
+    let column = plain(column)?;
+    let writer = format::writer(&column, &Style::Display.into())?;
+    let spell = |row| {
+        let mut text = Vec::new();
+        writer.write(row, &mut text).then(|| String::from_utf8_lossy(&text).into_owned())
+    };
+    Ok((0..column.len()).map(spell).collect())
+}
+
+#[inline]
+fn hexadecimal(bytes: &[u8]) -> impl Iterator<Item = u8> {
+    bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]).map(|digit| b"0123456789abcdef"[usize::from(digit)])
 }
 
 /// The same escapes serve inside a MySQL string.

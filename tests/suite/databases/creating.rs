@@ -23,9 +23,21 @@ fn the_primary_key_is_primary_key_else_id_col_else_an_integer_id() {
 }
 
 #[test]
-fn a_null_id_gets_the_next_number() {
+fn an_id_that_is_null_or_repeats_is_no_key() {
+    on(PRODUCTS, |db| {
+        for (rows, stored) in [("('a', null), ('b', 7)", ["a|NULL", "b|7"]), ("('a', 7), ('b', 7)", ["a|7", "b|7"])] {
+            db.save("", &values("v, id", rows), "").rows();
+            assert_eq!(db.stored(), stored);
+            assert_eq!(db.primary_key(), [""; 0]);
+            db.sql("drop table t");
+        }
+    });
+}
+
+#[test]
+fn a_null_id_in_a_primary_key_gets_the_next_number() {
     on(WRITERS, |db| {
-        db.save("append", &values("id, v", "(null, 'c'), (0, 'a'), (7, 'b')"), "").rows();
+        db.save("append", &values("id, v", "(null, 'c'), (0, 'a'), (7, 'b')"), r#"primaryKey="id""#).rows();
         assert_eq!(db.stored(), ["0|a", "7|b", "8|c"]);
         db.save("append", "select 'd' as v", "").rows();
         db.save("append", "select 50 as id, 'e' as v", r#"idCol="id""#).rows();

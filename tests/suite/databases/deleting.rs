@@ -41,6 +41,21 @@ fn a_key_never_deletes_a_row_that_spells_it_otherwise() {
 }
 
 #[test]
+fn a_key_that_several_rows_have_is_an_error_unless_asked_for() {
+    on(PRODUCTS, |db| {
+        db.sql("create table t (buyer int, age int); insert into t values (1, 90), (1, 5), (2, 90), (3, 5)");
+        let delete = |options: &str| {
+            let old = r#"load jdbc.`db.t` where condition="age > 30" as old;"#;
+            db.run(&format!(r#"{old} run old as DeleteExt.`db.t` where idCol="buyer" {options};"#))
+        };
+        delete("").assert_error(&["not unique", "buyer", "allMatches"]);
+        assert_eq!(db.stored().len(), 4);
+        assert_eq!(delete(r#"and allMatches="true""#).rows()[0]["rows"], 3);
+        assert_eq!(db.stored(), ["3|5"]);
+    });
+}
+
+#[test]
 fn only_archived_rows_are_deleted() {
     let script = r#"load jdbc.`db.t` as t; select * from t where age > 30 as old;
         save append old as jdbc.`db.archive`;

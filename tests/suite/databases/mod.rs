@@ -10,10 +10,12 @@ mod interruptions;
 mod locks;
 mod offsets;
 mod reading;
+mod rights;
 mod saving;
 mod servers;
 mod sessions;
 mod streams;
+mod surveys;
 mod types;
 mod upserts;
 

@@ -100,7 +100,7 @@ fn an_append_of_a_stored_key_is_an_error() {
 #[test]
 fn a_failed_first_save_leaves_no_table() {
     on(WRITERS, |db| {
-        db.save("append", &values("id", "(1), (1)"), "").assert_error(&["cannot save to table `t`"]);
+        db.save("append", &values("id", "(1), (1)"), r#"primaryKey="id""#).assert_error(&["cannot save to table `t`"]);
         assert_eq!(db.tables(), [""; 0]);
     });
 }

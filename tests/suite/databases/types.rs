@@ -79,8 +79,12 @@ fn a_numeric_with_no_scale_is_exact() {
         assert_eq!(db.run(script).rows(), expected);
         db.save("append", "select 3 as id, 5L as n", "").rows();
         assert_eq!(db.stored(), ["1|7", "2|1.255", "3|5"]);
+        assert_copied_whole(db, "id, n::numeric(9,3)");
         db.sql("insert into t values (4, 1e50 + 1e-50)");
-        assert_copied_whole(db, "id, trim_scale(n)");
+        db.run("load jdbc.`db.t` as t;").assert_error(&["`n`", "round(n", "text"]);
+        let as_text = r#"load jdbc.`db.t` where directQuery="select id + 1 as id, n::text from t where id = 4" as t;"#;
+        db.save("append", &format!("{as_text} select * from t"), "").rows();
+        assert_eq!(db.sql("select id from t where n = 1e50 + 1e-50 order by 1"), ["4", "5"]);
     });
 }
 

@@ -17,9 +17,7 @@ impl Merger for MySqlConnection {
         let (schema, name) = (schema_of(&table.name), MySql.text(&table.name.name));
         let sql = format!(
             "select index_name, if(sub_part is null, column_name, null) from information_schema.statistics
-             where table_schema = {schema} and table_name = {name} and non_unique = 0
-             union all select trigger_name, null from information_schema.triggers
-             where event_object_schema = {schema} and event_object_table = {name}"
+             where table_schema = {schema} and table_name = {name} and non_unique = 0"
         );
         let found = self.query(&sql).await?;
         let is_key = |row: &Vec<_>| row[0] == found[0][0] && keys.iter().any(|key| key.name == cell(row, 1));

@@ -4,7 +4,9 @@ mod catalog;
 mod load;
 mod merge;
 mod operations;
+mod overwrite;
 mod parameters;
+mod rights;
 mod session;
 mod types;
 
@@ -52,10 +54,6 @@ impl Dialect for MySql {
         Some(format!("select count(*) from {table} where {condition} for update"))
     }
 
-    fn check_references(&self, is_on: bool) -> Option<String> {
-        Some(format!("set foreign_key_checks = {}", u8::from(is_on)))
-    }
-
     fn column_definition(&self, column: &NewColumn) -> String {
         const MOST_COMMENT_BYTES: usize = 1024;
         let remark = column
@@ -76,8 +74,8 @@ impl Dialect for MySql {
         " engine = InnoDB, row_format = dynamic, character set utf8mb4"
     }
 
-    fn drop_staging(&self, name: &str) -> String {
-        format!("drop temporary table {name}")
+    fn drop_staging(&self, name: &str) -> Option<String> {
+        Some(format!("drop temporary table {name}"))
     }
 
     fn prepare_staging(&self, name: &str, keys: &[&Column], is_indexed: bool) -> Option<String> {
@@ -99,8 +97,13 @@ impl Dialect for MySql {
         format!("cast({column} as binary)")
     }
 
-    fn update_from(&self, table: &str, staging: &str, columns: &[String], condition: &str) -> String {
-        let changes: Vec<_> = columns.iter().map(|column| format!("t.{column} = s.{column}")).collect();
+    /// A `timestamp` compares by its time in the session's zone, in which an hour may come twice.
+    fn comparable(&self, sql: &str, column: &Column) -> Option<String> {
+        column.is_instant().then(|| format!("unix_timestamp({sql})"))
+    }
+
+    fn update_from(&self, table: &str, staging: &str, changes: &[String], condition: &str) -> String {
+        let changes: Vec<_> = changes.iter().map(|change| format!("t.{change}")).collect();
         format!("{staging} as s straight_join {table} as t on {condition} set {}", changes.join(", "))
     }
 
@@ -144,6 +147,9 @@ fn put(value: &Value, column: &Column, cells: &mut Cells, zero_dates_are_null: b
     match *value {
         Value::NULL => cells.null(),
         Value::Bytes(ref bytes) => return cells.bytes(bytes).map(|()| bytes.len()),
+        Value::Int(0) if column.is_instant() => {
+            return put(&Value::Date(0, 0, 0, 0, 0, 0, 0), column, cells, zero_dates_are_null);
+        }
         Value::Int(value) => cells.integer(value)?,
         Value::UInt(value) if let Ok(value) = value.try_into() => cells.integer(value)?,
         Value::UInt(value) => cells.bytes(value.to_string().as_bytes())?,
@@ -207,6 +213,10 @@ impl Connection for MySqlConnection {
             .iter()
             .map(|column| types::column(&column.name_str(), &types::of_result(column), None, &self.config, zone))
             .collect())
+    }
+
+    async fn survey(&mut self, columns: &mut [Column], from: &str) -> Result<()> {
+        self.settle_types(columns, from).await
     }
 
     async fn read(&mut self, sql: &str, mut sink: RowSink) -> Result<()> {

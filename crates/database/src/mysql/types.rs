@@ -12,6 +12,12 @@ use crate::table::{Column, Filters, Limit, sizes};
 const MOST_KEY_BYTES: usize = 3072;
 const BINARY_CHARACTER_SET: u16 = 63;
 const AS_NUMBER: &str = "cast({} as unsigned)";
+/// Reads a `timestamp` as microseconds since 1970, whatever the session's zone. The zero date becomes 0.
+const AS_MICROS: &str = "if({} is null, null, cast(coalesce(unix_timestamp({}), 0) * 1000000 as signed))";
+/// Moves a time in UTC to the session's zone, which `pin_zone` has made a fixed offset.
+const FROM_UTC: &str = "timestampadd(second, timestampdiff(second, utc_timestamp(), now()), {})";
+/// A computed decimal of up to this scale is taken to fit in 38 digits, so that its query does not run twice.
+const MOST_TRUSTED_SCALE: u32 = 18;
 
 /// `sql_type` is as the catalog spells it, such as `int(10) unsigned`.
 pub fn column(name: &str, sql_type: &str, collation: Option<&str>, config: &Config, zone: Tz) -> Column {
@@ -88,7 +94,7 @@ pub fn column(name: &str, sql_type: &str, collation: Option<&str>, config: &Conf
         "double" => float(DataType::Float64),
         "date" => of(DataType::Date32, Filters::Comparisons, vec![Limit::Years(1, 9999)]),
         "datetime" => time(TIMESTAMP, &[Limit::Years(1, 9999)]),
-        "timestamp" => time(types::instant(zone), &[]),
+        "timestamp" => Column { read_as: AS_MICROS, written_as: FROM_UTC, ..time(types::instant(zone), &[]) },
         "time" => Column { filters: Filters::None, ..time(DataType::Duration(TimeUnit::Microsecond), &[]) },
         "char" => text(vec![Limit::Characters(size), Limit::NoTrailingSpace]),
         "varchar" => text(vec![Limit::Characters(size)]),
@@ -118,13 +124,12 @@ pub fn of_result(column: &mysql_async::Column) -> String {
         MYSQL_TYPE_TINY => format!("tinyint({length})"),
         MYSQL_TYPE_BIT => format!("bit({length})"),
         MYSQL_TYPE_NEWDECIMAL | MYSQL_TYPE_DECIMAL => {
-            format!(
-                "decimal({},{scale})",
-                length
-                    .saturating_sub(u32::from(scale > 0) + u32::from(!is_unsigned))
-                    .clamp(scale.max(1), scale.max(38))
-            )
+            let digits = length.saturating_sub(u32::from(scale > 0) + u32::from(!is_unsigned)).max(scale).max(1);
+            format!("decimal({},{scale})", if scale <= MOST_TRUSTED_SCALE { digits.min(38) } else { digits })
         }
+        MYSQL_TYPE_DATETIME => format!("datetime({scale})"),
+        MYSQL_TYPE_TIMESTAMP => format!("timestamp({scale})"),
+        MYSQL_TYPE_TIME => format!("time({scale})"),
         other => String::from(match other {
             MYSQL_TYPE_SHORT => "smallint",
             MYSQL_TYPE_INT24 | MYSQL_TYPE_LONG => "int",
@@ -133,9 +138,6 @@ pub fn of_result(column: &mysql_async::Column) -> String {
             MYSQL_TYPE_FLOAT => "float",
             MYSQL_TYPE_DOUBLE => "double",
             MYSQL_TYPE_DATE | MYSQL_TYPE_NEWDATE => "date",
-            MYSQL_TYPE_DATETIME => "datetime",
-            MYSQL_TYPE_TIMESTAMP => "timestamp",
-            MYSQL_TYPE_TIME => "time",
             _ if column.character_set() == BINARY_CHARACTER_SET
                 && !matches!(other, MYSQL_TYPE_JSON | MYSQL_TYPE_NULL) =>
             {
@@ -147,9 +149,9 @@ pub fn of_result(column: &mysql_async::Column) -> String {
     if is_unsigned { name + " unsigned" } else { name }
 }
 
-pub fn for_new_column(data_type: &DataType, key_columns: Option<usize>, is_mariadb: bool) -> Option<(String, bool)> {
+/// Text in a key gets this `collation`.
+pub fn for_new_column(data_type: &DataType, key_columns: Option<usize>, collation: &str) -> Option<(String, bool)> {
     let key_bytes = key_columns.map(|count| MOST_KEY_BYTES / count);
-    let collation = if is_mariadb { "utf8mb4_nopad_bin" } else { "utf8mb4_0900_bin" };
     let (name, needs_remark) = match (data_type, key_bytes) {
         (text, Some(bytes)) if types::is_text(text) => {
             return Some((format!("varchar({}) collate {collation}", bytes / 4), false));

@@ -7,7 +7,7 @@ use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use datafusion::arrow::datatypes::{DataType, Date32Type, Float32Type, Float64Type, Int16Type, Int32Type, Int64Type};
 use futures::{SinkExt, TryStreamExt};
 
-use super::{Postgres, PostgresConnection, failure};
+use super::{Postgres, PostgresConnection, failure, types};
 use crate::dialect::{Batches, Connection, Dialect};
 use crate::read::{Cells, RowSink};
 use crate::table::Column;
@@ -25,7 +25,7 @@ impl PostgresConnection {
                 batches.try_fold(0, |rows, batch| std::future::ready(Ok(rows + batch.num_rows()))).await?;
             return self.execute(&format!("insert into {table} select from generate_series(1, {rows})")).await;
         }
-        let is_binary = columns.iter().all(|column| column.read_as == "{}");
+        let is_binary = columns.iter().all(types::has_binary_form);
         let names: Vec<_> = columns.iter().map(|column| Postgres.quote(&column.name)).collect();
         let sql = format!(
             "copy {table} ({}) from stdin (format {})",
@@ -33,7 +33,12 @@ impl PostgresConnection {
             if is_binary { "binary" } else { "text" }
         );
         let mut sink = std::pin::pin!(self.client.copy_in::<_, Bytes>(&sql).await.map_err(failure)?);
-        let layout = Layout::tabs(columns.len(), b"\\\\x");
+        let mut layout = Layout::tabs(columns.len(), b"\\\\x");
+        for (column, (_, after)) in columns.iter().zip(&mut layout.wrappers) {
+            if column.is_instant() {
+                after.extend_from_slice(types::UTC_OFFSET.as_bytes());
+            }
+        }
         let mut bytes = if is_binary { HEADER.to_vec() } else { Vec::new() };
         while let Some(batch) = batches.try_next().await? {
             if is_binary {

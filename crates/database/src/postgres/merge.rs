@@ -5,7 +5,7 @@ use base::Result;
 
 use super::{Postgres, PostgresConnection};
 use crate::dialect::{Batches, Connection, Dialect, cell};
-use crate::save::Merger;
+use crate::save::{Merger, TableOperations};
 use crate::table::{Column, Table};
 
 const MERGED: &str = "tailrace_merged_rows";
@@ -17,9 +17,8 @@ impl Merger for PostgresConnection {
         let sql = format!(
             "select 1 from pg_class as c where c.oid = {}::regclass and c.relkind = 'r'
              and not (c.relhassubclass or c.relhasrules or c.relrowsecurity)
-             and not exists (select from pg_trigger where tgrelid = c.oid and not tgisinternal)
              and not exists (select from pg_index where indrelid = c.oid and not indimmediate)
-             and has_table_privilege(c.oid, 'select')",
+             and has_table_privilege(c.oid, 'select') and has_database_privilege(current_database(), 'temporary')",
             Postgres.text(&Postgres.table(&table.name))
         );
         let has_index = table.unique_keys.iter().any(|unique| unique.len() == keys.len() && unique.iter().all(is_key));
@@ -27,15 +26,13 @@ impl Merger for PostgresConnection {
     }
 
     async fn merge(&mut self, table: &str, columns: &[Column], keys: &[String], batches: Batches) -> Result<u64> {
-        let all = columns.iter().map(|column| Postgres.quote(&column.name)).collect::<Vec<_>>().join(", ");
+        let names: Vec<_> = columns.iter().map(|column| Postgres.quote(&column.name)).collect();
+        let all = names.join(", ");
         let changed = columns.iter().filter(|column| !keys.contains(&column.name));
         let changes: Vec<_> =
             changed.map(|column| format!("{0} = excluded.{0}", Postgres.quote(&column.name))).collect();
         let keys: Vec<_> = keys.iter().map(|key| Postgres.quote(key)).collect();
-        self.execute(&format!(
-            "create temporary table {MERGED} on commit drop as select {all} from {table} with no data"
-        ))
-        .await?;
+        self.create_staging(MERGED, table, &names).await?;
         self.copy_in(MERGED, columns, batches).await?;
         // An updated row carries the lock that was taken on it, and a new one has none.
         let sql = format!(

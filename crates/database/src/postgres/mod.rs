@@ -4,7 +4,9 @@ mod catalog;
 mod copy;
 mod merge;
 mod operations;
+mod overwrite;
 mod session;
+mod survey;
 mod tls;
 mod types;
 
@@ -21,6 +23,8 @@ use session::{PostgresConnection, text_rows};
 use tokio_postgres::SimpleQueryMessage;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{Format, IsNull, ToSql, Type, to_sql_checked};
+
+pub use types::input_text;
 
 use crate::dialect::{Connection, Dialect, NewColumn, TextRows, transient};
 use crate::parameters::Parameter;
@@ -63,6 +67,10 @@ impl Dialect for Postgres {
             .remark
             .as_ref()
             .map(|remark| format!("comment on column {table}.{} is {}", self.quote(&column.name), self.text(remark)))
+    }
+
+    fn drop_staging(&self, _: &str) -> Option<String> {
+        None
     }
 
     fn prepare_staging(&self, name: &str, keys: &[&Column], _: bool) -> Option<String> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use base::time::Tz;
-use base::{Result, bail};
+use base::{Error, Result, bail};
 use data::tree::parse_json;
 use data::{Activity, Caster, Strictness, TextBuilder, retype, types};
 use datafusion::arrow::array::{ArrayRef, AsArray, BinaryBuilder, Float64Builder, Int64Builder, RecordBatch};
@@ -114,7 +114,7 @@ impl RowSink {
     #[inline]
     pub fn row(&mut self, mut put: impl FnMut(usize, &Column, &mut Cells) -> Result<usize>) -> Result<bool> {
         for (at, (column, cells)) in self.columns.iter().zip(&mut self.cells).enumerate() {
-            self.bytes += put(at, column, cells).map_err(|error| error.within(column.label()))?;
+            self.bytes += put(at, column, cells).map_err(|error| column.unreadable(error))?;
         }
         self.rows += 1;
         Ok(self.rows == BATCH_ROWS || self.bytes >= BATCH_BYTES)
@@ -129,7 +129,7 @@ impl RowSink {
             } else {
                 caster.cast(&wire, &column.data_type)
             };
-            values.map_err(|error| error.within(column.label()))
+            values.map_err(|error| column.unreadable(error))
         };
         let columns = self.columns.iter().zip(&mut self.cells).map(finish).collect::<Result<_>>()?;
         let batch = types::batch(&self.schema, columns, std::mem::take(&mut self.rows))?;
@@ -142,6 +142,26 @@ impl RowSink {
 impl Column {
     pub(crate) fn label(&self) -> String {
         format!("column `{}` ({})", self.name, self.sql_type)
+    }
+
+    /// Names the column in the error about one of its values, and shows a way to read it.
+    fn unreadable(&self, error: Error) -> Error {
+        let name = &self.name;
+        let error = error.within(self.label());
+        let mut data_type = &self.data_type;
+        while let DataType::List(element) = data_type {
+            data_type = element.data_type();
+        }
+        match data_type {
+            DataType::Decimal128(..) => error.hint(format!(
+                "a decimal has at most 38 digits; in a `directQuery`, round the column, as with round({name}, 2), \
+                 or take it as text, as with cast({name} as text), which in MySQL is cast({name} as char)"
+            )),
+            _ if error.advice().is_some() => error,
+            _ => error.hint(format!(
+                "mend the stored value, or convert it in a `directQuery`, as with nullif({name}, '') or cast({name} as text)"
+            )),
+        }
     }
 
     /// Casts to and from the wire, on which an instant without an offset is in UTC.

@@ -1,13 +1,15 @@
 //! Matches the data's columns with the table's, and makes those that are missing.
 
 use base::{Error, Result, Text, bail, error, names};
-use data::types;
+use data::{Activity, types};
 use datafusion::arrow::datatypes::{DataType, FieldRef, Fields};
 
 use super::SaveOptions;
+use super::rows::Rows;
 use super::transaction::Transaction;
 use crate::TableName;
 use crate::dialect::NewColumn;
+use crate::session::Author;
 use crate::table::{Column, Limit, Table, remark};
 
 pub fn check(table: &Table, fields: &Fields, options: &SaveOptions) -> Result<()> {
@@ -41,8 +43,9 @@ pub fn matched(table: &Table, fields: &Fields) -> Result<Vec<Column>> {
     let column = |field: &FieldRef| {
         let mut column =
             table.column(field.name()).cloned().ok_or_else(|| Error::unknown("column", field.name(), known()))?;
-        // A SQLite column without a type takes the data's.
-        if column.data_type.is_null() {
+        // A SQLite column without a type takes the data's. So does one for times that is given their counts since 1970.
+        let is_time_as_text = types::is_date_or_time(&column.data_type) && types::is_text(&column.wire_type);
+        if column.data_type.is_null() || (is_time_as_text && field.data_type().is_numeric()) {
             column.data_type = field.data_type().clone();
             column.wire_type = match field.data_type() {
                 DataType::Boolean => DataType::Int64,
@@ -52,12 +55,15 @@ pub fn matched(table: &Table, fields: &Fields) -> Result<Vec<Column>> {
             };
             column.limits.extend(column.wire_type.is_floating().then_some(Limit::NotNan));
         }
-        if column.sql_type.ends_with("[]") && field.data_type().is_nested() {
-            column.data_type = field.data_type().clone();
-        }
         Ok(column)
     };
     fields.iter().map(column).collect()
+}
+
+/// Lists the columns that need a value and are not among those `given`.
+pub fn lacking<'a>(table: &'a Table, given: &'a [Column]) -> impl Iterator<Item = &'a Column> {
+    let is_required = |own: &&Column| own.must_be_given && !own.is_serial && !own.is_computed;
+    table.columns.iter().filter(is_required).filter(|own| given.iter().all(|given| given.name != own.name))
 }
 
 /// The option `createTableColumnTypes`: each column's position with its type.
@@ -90,6 +96,7 @@ impl Transaction<'_> {
     pub(super) async fn sweep(&mut self) -> Result<()> {
         if let Some(name) = self.unfinished_name()
             && self.connection.describe(&name, self.zone).await?.is_some()
+            && self.connection.may_rename(&self.dialect.table(&name)).await?
         {
             self.connection.execute(&format!("drop table {}", self.dialect.table(&name))).await?;
         }
@@ -128,15 +135,40 @@ impl Transaction<'_> {
         })
     }
 
-    pub(super) async fn create(&mut self, fields: &Fields, options: &SaveOptions) -> Result<Table> {
+    /// Gives the positions of the columns that make up a new table's primary key.
+    async fn primary_key(&mut self, rows: &Rows, options: &SaveOptions) -> Result<Vec<usize>> {
+        let fields = rows.fields();
+        if options.primary_key.is_some() || !options.keys.is_empty() {
+            let names = options.primary_key.as_ref().unwrap_or(&options.keys);
+            return names.iter().map(|name| Ok(types::find(fields, "column", name)?.0)).collect();
+        }
         let is_id = |field: &FieldRef| names::same(field.name(), "id") && field.data_type().is_integer();
-        let key: Vec<usize> = match options.primary_key.as_ref().or(Some(&options.keys).filter(|keys| !keys.is_empty()))
-        {
-            Some(names) => {
-                names.iter().map(|name| Ok(types::find(fields, "column", name)?.0)).collect::<Result<_>>()?
-            }
-            None => fields.iter().position(is_id).into_iter().collect(),
-        };
+        match fields.iter().position(is_id) {
+            Some(at) if rows.are_identified_by(at, self.runner).await? => Ok(vec![at]),
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    /// Loads the rows into a temporary table of this definition, if the user may have one. A user who cannot drop
+    /// tables then learns of a bad value before the real table exists.
+    async fn rehearse(&mut self, definition: &str, rows: &Rows) -> Result<()> {
+        const NAME: &str = "tailrace_rehearsal";
+        if self.connection.execute(&format!("create temporary table {NAME} {definition}")).await.is_err() {
+            return Ok(());
+        }
+        let names: Vec<_> = rows.fields().iter().map(|field| self.dialect.quote(field.name())).collect();
+        let columns =
+            self.connection.describe_query(&format!("select {} from {NAME}", names.join(", ")), self.zone).await?;
+        self.connection.expect_sql_of(Author::Tailrace).await?;
+        self.load(NAME, rows.all(), columns, &[]).await?;
+        Activity::of(&self.runner.context()).counts().rows_written = 0;
+        self.on_success.extend(self.dialect.drop_staging(NAME));
+        Ok(())
+    }
+
+    pub(super) async fn create(&mut self, rows: &Rows, options: &SaveOptions) -> Result<Table> {
+        let fields = rows.fields();
+        let key = self.primary_key(rows, options).await?;
         let given = given_types(options.column_types.as_ref(), fields)?;
         let column = |(at, field)| {
             let mut column = self.new_column(
@@ -150,14 +182,26 @@ impl Transaction<'_> {
         let columns = fields.iter().enumerate().map(column).collect::<Result<Vec<_>>>()?;
         let key: Vec<_> = key.iter().map(|&at| self.dialect.quote(fields[at].name())).collect();
         let mut parts: Vec<_> = columns.iter().map(|column| self.dialect.column_definition(column)).collect();
-        parts.extend((!key.is_empty()).then(|| format!("primary key ({})", key.join(", "))));
-        let name = self.unfinished_name().unwrap_or(self.name.clone());
+        if key.is_empty() {
+            parts.extend(self.connection.required_key().await?.map(str::to_owned));
+        } else {
+            parts.push(format!("primary key ({})", key.join(", ")));
+        }
+        let definition = format!("({}){}", parts.join(", "), self.dialect.table_options());
+        let mut name = self.name.clone();
+        if let Some(unfinished) = self.unfinished_name() {
+            if self.connection.may_rename(&self.dialect.table(&unfinished)).await? {
+                name = unfinished;
+            } else {
+                self.rehearse(&definition, rows).await?;
+            }
+        }
         let table = self.dialect.table(&name);
-        self.connection
-            .execute(&format!("create table {table} ({}){}", parts.join(", "), self.dialect.table_options()))
-            .await?;
+        self.connection.execute(&format!("create table {table} {definition}")).await?;
         if name != *self.name {
             self.on_success.push(format!("rename table {table} to {}", self.dialect.table(self.name)));
+        }
+        if !self.dialect.has_transactional_ddl() {
             self.on_failure.push(format!("drop table {table}"));
         }
         self.describe_changed(&name, &columns).await

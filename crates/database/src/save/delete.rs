@@ -3,16 +3,24 @@
 use std::sync::Arc;
 
 use base::options::Name;
-use base::{At, Result, Text};
+use base::{At, Result, Text, error};
 use data::plan::{self, Runner, column};
 use data::types;
 use datafusion::logical_expr::LogicalPlan;
 
 use super::rows::Rows;
-use super::staging::STAGING;
 use super::transaction::{Transaction, check_undoable};
 use super::{cannot, columns};
+use crate::table::{Column, Table};
 use crate::{Database, TableName};
+
+/// The keys of the rows to delete.
+pub struct DeleteKeys<'a> {
+    pub data: LogicalPlan,
+    pub columns: &'a [Name],
+    /// Whether a key may match several rows of the table.
+    pub deletes_all_matches: bool,
+}
 
 impl Database {
     /// Deletes the rows that meet the condition and whose key is among those of a table; either may be absent.
@@ -20,12 +28,13 @@ impl Database {
         self: &Arc<Self>,
         name: &TableName,
         condition: Option<&Text>,
-        keys: Option<(LogicalPlan, &[Name])>,
+        keys: Option<DeleteKeys<'_>>,
         runner: &dyn Runner,
     ) -> Result<u64> {
         self.lease_existing().await?.release();
         let mut rows = None;
-        if let Some((data, keys)) = keys {
+        let deletes_all_matches = keys.as_ref().is_some_and(|keys| keys.deletes_all_matches);
+        if let Some(DeleteKeys { data, columns: keys, .. }) = keys {
             let fields = data.schema().fields().clone();
             let keys = keys
                 .iter()
@@ -37,7 +46,7 @@ impl Database {
         let mut attempts = self.attempts(name, runner);
         loop {
             let mut transaction = attempts.start().await?;
-            let outcome = transaction.delete(condition, rows.as_ref()).await;
+            let outcome = transaction.delete(condition, rows.as_ref(), deletes_all_matches).await;
             if let Some(count) =
                 attempts.end(transaction, outcome).await.map_err(|error| error.within(cannot("delete from", name)))?
             {
@@ -62,7 +71,7 @@ impl Database {
             if let Some(reference) =
                 connection.references_to(table).await?.iter().find(|reference| reference.from != table.name)
             {
-                return Err(base::error!("`{}` refers to it by a foreign key", reference.from.name)
+                return Err(error!("`{}` refers to it by a foreign key", reference.from.name)
                     .within(cannot("drop", name))
                     .hint("drop that table first"));
             }
@@ -77,29 +86,76 @@ impl Database {
 }
 
 impl Transaction<'_> {
-    async fn delete(&mut self, written: Option<&Text>, rows: Option<&Rows>) -> Result<u64> {
+    async fn delete(&mut self, written: Option<&Text>, rows: Option<&Rows>, deletes_all_matches: bool) -> Result<u64> {
         let table = self.connection.existing(self.name, self.zone).await?;
         check_undoable(&table)?;
-        let target = self.dialect.table(&table.name);
-        let statement = match rows {
-            None => format!("delete from {target} where {}", self.condition(&table, written).await?),
-            Some(rows) => {
-                let columns = columns::matched(&table, rows.fields())?;
-                let keys: Vec<_> = columns.iter().collect();
-                self.stage(&table, rows.all(), &columns, &keys).await?;
-                // The condition's own names must not see the staging table's columns.
-                let names: Vec<_> = keys.iter().map(|key| self.dialect.quote(&key.name)).collect();
-                let matches = [self.same_key(&keys)]
-                    .into_iter()
-                    .chain(self.same_spelling(&keys))
-                    .collect::<Vec<_>>()
-                    .join(" and ");
-                let condition = self.condition(&table, written).await?;
-                let condition = format!("{condition} and exists (select 1 from {STAGING} as s where {matches})");
-                self.dialect.delete_using(&target, STAGING, &names, &condition)
-            }
-        };
+        if table.is_view {
+            self.connection.check_view(&table).await?;
+        }
+        if let Some(rows) = rows {
+            return self.delete_by_keys(&table, written, rows, deletes_all_matches).await;
+        }
+        let condition = self.condition(&table, written).await?;
+        let statement = format!("delete from {} where {condition}", self.dialect.table(&table.name));
         self.begin().await?;
         self.connection.execute(&statement).await.at(written.and_then(Text::span))
+    }
+
+    async fn delete_by_keys(
+        &mut self,
+        table: &Table,
+        written: Option<&Text>,
+        rows: &Rows,
+        deletes_all_matches: bool,
+    ) -> Result<u64> {
+        let target = self.dialect.table(&table.name);
+        let span = written.and_then(Text::span);
+        let columns = columns::matched(table, rows.fields())?;
+        let keys: Vec<_> = columns.iter().collect();
+        let mut staging = self.stage(table, rows.all(), &columns, &keys).await?;
+        if staging.unpin_zone.is_some() && written.is_some() {
+            return Err(error!("keys that are timestamps need a temporary table when there is also a condition")
+                .hint("grant the user the right to create temporary tables, or filter the keys instead"));
+        }
+        let condition = self.condition(table, written).await?;
+        let mut matches = self.same_key(&keys);
+        if let Some(same_spelling) = self.same_spelling(&keys) {
+            matches += &format!(" and {same_spelling}");
+        }
+        self.begin().await?;
+        let mut count = 0;
+        while let Some(part) = self.next_part(&mut staging).await? {
+            // The condition's own names must not see the staged columns.
+            let condition = format!("{condition} and exists (select 1 from {} as s where {matches})", part.source);
+            // The keys are counted first, so a row that another writer adds meanwhile also shows as one too many.
+            let mut most = u64::MAX;
+            if !deletes_all_matches && !table.is_unique_on(&keys) {
+                most = self.count_keys(&target, &keys, &condition).await.at(span)?;
+            }
+            let statement = self.dialect.delete_using(&target, &part.source, &self.quoted(&columns), &condition);
+            let deleted = self.connection.execute(&statement).await.at(span)?;
+            if deleted > most {
+                let listed = keys.iter().map(|key| key.name.as_str()).collect::<Vec<_>>().join(", ");
+                return Err(error!("the table is not unique on ({listed}): {deleted} rows match {most} of the keys")
+                    .hint(
+                        r#"give `idCol` the table's key, or allMatches="true" to delete them all; nothing was deleted"#,
+                    ));
+            }
+            count += deleted;
+        }
+        Ok(count)
+    }
+
+    /// Counts the different keys among the table's rows that meet the condition.
+    async fn count_keys(&mut self, target: &str, keys: &[&Column], condition: &str) -> Result<u64> {
+        let mut groups = Vec::new();
+        for key in keys {
+            let column = self.comparable("t", key);
+            groups.push(if key.loose_collation.is_some() { self.dialect.exactly(&column) } else { column });
+        }
+        let groups = groups.join(", ");
+        let sql =
+            format!("select count(*) from (select 1 from {target} as t where {condition} group by {groups}) as g");
+        Ok(self.value(&sql).await?.unwrap_or_default().parse()?)
     }
 }

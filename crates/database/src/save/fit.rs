@@ -5,24 +5,36 @@ use std::sync::Arc;
 use base::number::Number;
 use base::time::Tz;
 use base::{Error, Result, error, names};
-use data::format::{self, Style};
+use data::format;
 use data::tree::parse_json;
 use data::{Caster, Strictness, TextBuilder, first_lost, types};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Float64Type, Int64Type};
 
+use crate::postgres;
 use crate::table::{Column, Limit};
+use crate::text_rows::spelt;
 
-/// `first_row` is the number of rows before these.
+/// Fits values to their column. `first_row` is the number of rows before these.
 pub fn to_wire(values: &ArrayRef, column: &Column, first_row: usize, zone: Tz) -> Result<ArrayRef> {
-    let refuse = |row: usize, why: &str| -> Error {
-        let value = format::value(values, row);
-        let value =
-            if types::is_text(values.data_type()) && values.is_valid(row) { names::shown(&value) } else { value };
-        error!("row {}, {}: {value} {why}", first_row + row + 1, column.label())
-            .hint("mend or cast the value, or change the column; nothing was written")
-    };
+    fit(values, column, &|at| first_row + at, zone)
+}
+
+/// Refuses the value `at` a position, which comes from this `row` of the data, counted from 0.
+pub fn refusal(values: &ArrayRef, at: usize, row: usize, column: &Column, why: &str) -> Error {
+    let value = format::value(values, at);
+    let value = if types::is_text(values.data_type()) && values.is_valid(at) { names::shown(&value) } else { value };
+    error!("row {}, {}: {value} {why}", row + 1, column.label())
+        .hint("mend or cast the value, or change the column; nothing was written")
+}
+
+/// `row_of` gives the row of the data from which the value at a position comes.
+fn fit(values: &ArrayRef, column: &Column, row_of: &dyn Fn(usize) -> usize, zone: Tz) -> Result<ArrayRef> {
+    if let (Some(element), DataType::List(_)) = (&column.element, values.data_type()) {
+        return fit(&array_literals(values, element, row_of, zone)?, column, row_of, zone);
+    }
+    let refuse = |at: usize, why: &str| refusal(values, at, row_of(at), column, why);
     let in_column = |error: Error| error.within(column.label());
     let is_rounded = column.data_type.is_floating() && values.data_type() != &column.data_type;
     let caster = Caster::new(zone, if is_rounded { Strictness::Try } else { Strictness::Exact });
@@ -31,12 +43,8 @@ pub fn to_wire(values: &ArrayRef, column: &Column, first_row: usize, zone: Tz) -
         false => caster.attempt(values, &column.data_type),
     };
     let typed = typed.map_err(in_column)?;
-    let wire = match (column.data_type.is_nested(), typed.as_list_opt::<i32>()) {
-        (true, Some(_)) if column.sql_type.ends_with("[]") => array_literals(&typed)?,
-        _ => {
-            column.wire_caster(zone, Strictness::Exact).attempt(&utc(&typed)?, &column.wire_type).map_err(in_column)?
-        }
-    };
+    let wire =
+        column.wire_caster(zone, Strictness::Exact).attempt(&utc(&typed)?, &column.wire_type).map_err(in_column)?;
     let changed = is_rounded.then(|| first_changed_number(values, &typed)).flatten();
     if let Some(row) = first_lost(values, &wire).or(changed) {
         return Err(refuse(row, "cannot be stored exactly"));
@@ -72,27 +80,29 @@ fn first_changed_number(before: &dyn Array, after: &dyn Array) -> Option<usize> 
     })
 }
 
-/// PostgreSQL's `{"a","b",NULL}`.
-fn array_literals(lists: &ArrayRef) -> Result<ArrayRef> {
+/// Fits the elements of lists, and writes each list as PostgreSQL's `{"a","b",NULL}`. Nested lists become dimensions.
+fn array_literals(lists: &ArrayRef, element: &Column, row_of: &dyn Fn(usize) -> usize, zone: Tz) -> Result<ArrayRef> {
+    let lists = data::compact(lists)?;
     let lists = lists.as_list::<i32>();
-    let (writer, mut literals) =
-        (format::writer(lists.values(), &Style::Display.into())?, TextBuilder::with_capacity(lists.len()));
-    for (row, bounds) in lists.offsets().windows(2).enumerate() {
-        let element = |at: i32| {
-            let mut text = Vec::new();
-            let is_valid = writer.write(at as usize, &mut text);
-            if is_valid {
-                format!("\"{}\"", String::from_utf8_lossy(&text).replace('\\', "\\\\").replace('"', "\\\""))
-            } else {
-                "NULL".to_owned()
-            }
+    let row_of_element = |at: usize| row_of(lists.offsets().partition_point(|start| *start as usize <= at) - 1);
+    let elements = if matches!(lists.value_type(), DataType::List(_)) {
+        spelt(&array_literals(lists.values(), element, &row_of_element, zone)?)?
+    } else {
+        let quoted = |text: String| {
+            format!("\"{}\"", postgres::input_text(&text, element).replace('\\', "\\\\").replace('"', "\\\""))
         };
-        match lists.is_valid(row) {
-            true => {
-                literals.push(&format!("{{{}}}", (bounds[0]..bounds[1]).map(element).collect::<Vec<_>>().join(",")))
-            }
-            false => literals.push_null(),
+        let texts = spelt(&fit(lists.values(), element, &row_of_element, zone)?)?;
+        texts.into_iter().map(|text| text.map(quoted)).collect()
+    };
+    let mut literals = TextBuilder::with_capacity(lists.len());
+    for (row, bounds) in lists.offsets().windows(2).enumerate() {
+        if lists.is_null(row) {
+            literals.push_null();
+            continue;
         }
+        let own = &elements[bounds[0] as usize..bounds[1] as usize];
+        let own: Vec<_> = own.iter().map(|text| text.as_deref().unwrap_or("NULL")).collect();
+        literals.push(&format!("{{{}}}", own.join(",")));
     }
     Ok(Arc::new(literals.finish()))
 }
@@ -140,6 +150,11 @@ impl Limit {
                 number.significant_digits() > *most
                     && !number.scaled(0).is_some_and(|(whole, is_exact)| is_exact && i64::try_from(whole).is_ok())
             }),
+            Self::TrailingZeros(zeros) => numbers(&|number| {
+                let (whole, fraction) = number.digits();
+                let needed = number.significant_digits() as u64;
+                fraction > 0 || (needed > 0 && whole < needed + u64::from(*zeros))
+            }),
             Self::Finite => floats(|value| !value.is_finite()),
             Self::NotNan => floats(f64::is_nan),
             Self::Years(first, last) => {
@@ -165,6 +180,9 @@ impl Limit {
             Self::Range(least, most) => format!("is not from {least} to {most}"),
             Self::FractionDigits(digits) => format!("would be rounded to {digits} digits after the point"),
             Self::SignificantDigits(most) => format!("would be rounded to {most} digits"),
+            Self::TrailingZeros(zeros) => {
+                format!("would be rounded to a multiple of 1{}", "0".repeat(usize::from(*zeros)))
+            }
             Self::Finite | Self::NotNan => "is not a number that this database can hold".into(),
             Self::Years(first, last) => format!("is not in the years {first} to {last}"),
         }

@@ -23,8 +23,9 @@ use base::{Result, Text, bail, error, options};
 pub use batches::{Batch, Change};
 use data::plan::Runner;
 use datafusion::logical_expr::LogicalPlan;
-pub use operations::{Merger, TableOperations};
-use rows::Rows;
+pub use delete::DeleteKeys;
+pub use operations::{DeletedKeys, Merger, TableOperations, delete_statement, referred_to};
+use rows::{Rows, Selection};
 use transaction::Transaction;
 
 use crate::table::{Column, Table};
@@ -44,7 +45,7 @@ options! {
         /// every new row.
         "replaceWhere" replace_where: Option<Text>,
         /// The primary key of a table that the save creates; `""` for none. Default: `idCol`, else an integer column
-        /// named `id`, which also numbers rows whose `id` is null.
+        /// named `id` in which every row has a value of its own.
         "primaryKey" primary_key: Option<Vec<Name>>,
         /// Types for new columns, in the server's SQL, such as `"name varchar(64), price decimal(8,2)"`.
         "createTableColumnTypes" column_types: Option<Text>,
@@ -167,7 +168,7 @@ impl Transaction<'_> {
     async fn save(&mut self, rows: &Rows, mode: SaveMode, options: &SaveOptions) -> Result<Saved> {
         self.sweep().await?;
         let Some(table) = self.connection.describe(self.name, self.zone).await? else {
-            let table = self.create(rows.fields(), options).await?;
+            let table = self.create(rows, options).await?;
             self.begin().await?;
             let inserted = self.insert(&table, rows).await?;
             self.check_inside(&table, options.replace_where.as_ref(), inserted).await?;
@@ -176,41 +177,69 @@ impl Transaction<'_> {
         if !accepts(&table, rows.fields(), mode, options)? {
             return Ok(Saved::default());
         }
+        if table.is_view {
+            self.connection.check_view(&table).await?;
+        }
         let table = self.add_columns(table, rows.fields(), options).await?;
         if mode == SaveMode::Append && !options.keys.is_empty() {
             return self.upsert(&table, rows, options).await;
         }
         self.begin().await?;
+        let mut deleted = None;
         if mode == SaveMode::Overwrite {
-            self.clear(&table, options.replace_where.as_ref()).await?;
+            deleted = self.clear(&table, options.replace_where.as_ref()).await?;
             self.end_condition().await?;
         }
         let inserted = self.insert(&table, rows).await?;
+        if let Some(deleted) = deleted {
+            self.check_restored(&table, options.replace_where.as_ref(), deleted).await?;
+        }
         self.check_inside(&table, options.replace_where.as_ref(), inserted).await?;
         Ok(Saved { inserted, updated: 0 })
     }
 
     /// Rows whose serial column is null go in last, without it, so that their numbers follow all the given ones.
     async fn insert(&mut self, table: &Table, rows: &Rows) -> Result<u64> {
-        let (target, columns) = (self.dialect.table(&table.name), columns::matched(table, rows.fields())?);
-        let is_lacking = |own: &&Column| {
-            own.must_be_given
-                && !(own.is_serial || own.is_computed)
-                && columns.iter().all(|given| given.name != own.name)
-        };
-        if let Some(lacking) = table.columns.iter().find(is_lacking).filter(|_| rows.count() > 0) {
+        let columns = columns::matched(table, rows.fields())?;
+        if let Some(lacking) = columns::lacking(table, &columns).next()
+            && rows.count() > 0
+            && !table.may_have_triggers
+            && !table.is_view
+        {
             return Err(error!("the data lacks the column `{}`, which has no default", lacking.name)
                 .hint("add it in a `select`"));
         }
         let order = table.unique_keys.first().map_or(&[][..], Vec::as_slice);
         let Some(serial) = columns.iter().position(|column| column.is_serial) else {
-            return self.load(&target, rows.all(), columns, order).await;
+            return self.insert_some(table, rows.all(), columns, order).await;
         };
-        let mut count = self.load(&target, rows.where_null(serial, false), columns.clone(), order).await?;
-        self.advance_serial(&target, &columns).await?;
+        let mut count = self.insert_some(table, rows.where_null(serial, false), columns.clone(), order).await?;
+        self.advance_serial(&self.dialect.table(&table.name), &columns).await?;
         let unnumbered = rows.where_null(serial, true);
         if unnumbered.has_any()? {
-            count += self.load(&target, unnumbered, columns, &[]).await?;
+            count += self.insert_some(table, unnumbered, columns, &[]).await?;
+        }
+        Ok(count)
+    }
+
+    async fn insert_some(
+        &mut self,
+        table: &Table,
+        rows: Selection,
+        columns: Vec<Column>,
+        order: &[String],
+    ) -> Result<u64> {
+        let target = self.dialect.table(&table.name);
+        let sent = rows.sent(&columns);
+        // A bulk load makes up a value for a required column, where an `insert` fails unless a trigger fills it.
+        let needs_insert = table.needs_staging || columns::lacking(table, &sent).next().is_some();
+        if !needs_insert || sent.is_empty() {
+            return self.load(&target, rows, columns, order).await;
+        }
+        let mut staging = self.stage(table, rows, &columns, &[]).await?;
+        let mut count = 0;
+        while let Some(part) = self.next_part(&mut staging).await? {
+            count += self.insert_part(table, &sent, &part, "1 = 1").await?;
         }
         Ok(count)
     }

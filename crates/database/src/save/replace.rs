@@ -2,24 +2,23 @@
 
 use base::{At, Result, Text, error};
 
+use super::operations::{DeletedKeys, referred_to};
 use super::transaction::Transaction;
 use crate::table::Table;
 
 impl Transaction<'_> {
     /// Deletes the rows that are to be replaced, unless any other row refers to one of them.
-    pub(super) async fn clear(&mut self, table: &Table, replace_where: Option<&Text>) -> Result<()> {
-        let (target, condition, span) = (
-            self.dialect.table(&table.name),
-            self.condition(table, replace_where).await?,
-            replace_where.and_then(Text::span),
-        );
+    pub(super) async fn clear(&mut self, table: &Table, replace_where: Option<&Text>) -> Result<Option<DeletedKeys>> {
+        let target = self.dialect.table(&table.name);
+        let span = replace_where.and_then(Text::span);
         let references = self.connection.references_to(table).await?;
+        let condition = self.condition(table, replace_where).await?;
         if let Some(statement) =
             self.dialect.hold_rows(&target, &condition).filter(|_| replace_where.is_some() || !references.is_empty())
         {
             self.connection.query(&statement).await.at(span)?;
         }
-        for reference in &references {
+        for reference in references.iter().filter(|reference| !reference.is_hidden) {
             let (theirs, ours): (Vec<_>, Vec<_>) = reference
                 .columns
                 .iter()
@@ -32,25 +31,40 @@ impl Transaction<'_> {
                 "select 1 from {from} where {stays} and ({theirs}) in (select {ours} from {target} where {condition}) limit 1"
             );
             if self.value(&sql).await.at(span)?.is_some() {
-                return Err(error!(
-                    "rows of `{}` refer to rows that an overwrite would delete, by a foreign key",
-                    reference.from.name
-                )
-                .hint("upsert instead: `save append` with `idCol`"));
+                return Err(referred_to(&reference.from.name));
             }
         }
-        // Rows that refer to each other go together, and no row that stays refers to any of them.
-        let checks = |is_on| {
-            self.dialect
-                .check_references(is_on)
-                .filter(|_| references.iter().any(|reference| reference.from == table.name))
-        };
-        let delete =
-            format!("delete from {target}{}", replace_where.map(|_| format!(" where {condition}")).unwrap_or_default());
-        for statement in [checks(false), Some(delete), checks(true)].into_iter().flatten() {
-            self.connection.execute(&statement).await.at(span)?;
+        let chosen = replace_where.map(|_| condition.as_str());
+        let deleted = self.connection.delete_replaced(table, chosen, &references).await.at(span)?;
+        // A policy may show a row and yet keep it from being deleted, without an error.
+        if (table.has_row_security || table.is_view)
+            && self.value(&format!("select 1 from {target} where {condition} limit 1")).await?.is_some()
+        {
+            return Err(error!("row security or a rule keeps this user from deleting some of the rows to be replaced")
+                .hint("replace only the user's own rows with `replaceWhere`, or save as another user"));
         }
-        Ok(())
+        Ok(deleted)
+    }
+
+    /// Fails unless the new rows have brought back every deleted key.
+    pub(super) async fn check_restored(
+        &mut self,
+        table: &Table,
+        replace_where: Option<&Text>,
+        mut deleted: DeletedKeys,
+    ) -> Result<()> {
+        // The query holds the condition, which needs the user's SQL mode.
+        self.condition(table, replace_where).await?;
+        for key in self.connection.query(&deleted.query).await?.into_iter().flatten().flatten() {
+            deleted.keys.remove(&key);
+        }
+        if deleted.keys.is_empty() {
+            return Ok(());
+        }
+        Err(error!(
+            "the overwrite would remove keys to which a table that this user cannot see may refer, by a foreign key"
+        )
+        .hint("upsert instead (`save append` with `idCol`), or save as a user who may read every table"))
     }
 
     /// The rows inside the condition are now just the new ones, so any that are missing from it lie outside.

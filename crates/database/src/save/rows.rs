@@ -23,6 +23,7 @@ use crate::dialect::Batches;
 use crate::table::Column;
 
 const MOST_RUN_BYTES: usize = 1 << 30;
+const ROW_COUNT: &str = data::private_name!("rows");
 const SENT_ROWS: usize = 8 << 10;
 const SENT_BYTES: usize = 4 << 20;
 
@@ -78,25 +79,40 @@ impl Rows {
                 keys.iter().map(|key| names::quote(key)).collect::<Vec<_>>().join(",").as_str().into(),
             )?;
             options.insert("orderBy".into(), format!("{} desc", names::quote(&version.text)).as_str().into())?;
-            data = distinct::plan(data, &DistinctOptions::read(&options)?, version.span)?;
+            data = distinct::plan_surveyed(data, &DistinctOptions::read(&options)?, runner, version.span).await?;
         }
         let rows = Self::of(data, runner).await?;
         rows.refuse_null_keys(&keys)?;
-        if version.is_none() && !keys.is_empty() {
-            let all = LogicalPlanBuilder::from(plan::scan(
-                rows.spool.clone().into_table(&rows.schema, rows.batches.clone()),
-            )?);
-            let counted = all.aggregate(keys.iter().map(|key| column(*key)), [count(lit(1)).alias("#rows")])?;
-            let here = runner.cluster().map_or(runner, |cluster| cluster.here());
-            let repeated =
-                here.collect(counted.filter(column("#rows").gt(lit(1i64)))?.limit(0, Some(1))?.build()?).await?;
-            if repeated.num_rows() > 0 {
-                let key = shown_key(&keys, repeated.columns().iter().map(|values| format::value(values, 0)));
-                return Err(error!("the data has the key {key} more than once")
-                    .hint("keep one row for each key with `!distinct`, or give `versionCol`"));
-            }
+        if version.is_none()
+            && !keys.is_empty()
+            && let Some(key) = rows.repeated_key(&keys, runner).await?
+        {
+            return Err(error!("the data has the key {key} more than once")
+                .hint("keep one row for each key with `!distinct`, or give `versionCol`"));
         }
         Ok(rows)
+    }
+
+    /// Finds a key that several rows have, and shows it as for a message.
+    async fn repeated_key(&self, keys: &[&str], runner: &dyn Runner) -> Result<Option<String>> {
+        let all = plan::scan(self.spool.clone().into_table(&self.schema, self.batches.clone()))?;
+        let counted = LogicalPlanBuilder::from(all)
+            .aggregate(keys.iter().map(|key| column(*key)), [count(lit(1)).alias(ROW_COUNT)])?;
+        let here = runner.cluster().map_or(runner, |cluster| cluster.here());
+        let repeated =
+            here.collect(counted.filter(column(ROW_COUNT).gt(lit(1i64)))?.limit(0, Some(1))?.build()?).await?;
+        if repeated.num_rows() == 0 {
+            return Ok(None);
+        }
+        Ok(Some(shown_key(keys, repeated.columns().iter().map(|values| format::value(values, 0)))))
+    }
+
+    /// Says whether every row has a value of its own in this column.
+    pub async fn are_identified_by(&self, at: usize, runner: &dyn Runner) -> Result<bool> {
+        if self.where_null(at, true).has_any()? {
+            return Ok(false);
+        }
+        Ok(self.repeated_key(&[self.fields()[at].name()], runner).await?.is_none())
     }
 
     pub fn refuse_null_keys(&self, keys: &[&str]) -> Result<()> {
@@ -166,6 +182,20 @@ impl Selection {
             .try_fold(false, |found, batch| Ok(found || self.rows_of(&batch.read()?)?.count_set_bits() > 0))
     }
 
+    /// Reads a column batch by batch, including the rows that are not selected.
+    pub fn whole_column(&self, at: usize) -> impl Iterator<Item = Result<ArrayRef>> {
+        self.batches.iter().map(move |batch| Ok(batch.read()?.column(at).clone()))
+    }
+
+    fn sent_positions(&self, width: usize) -> Vec<usize> {
+        (0..width).filter(|at| self.test != Test::Null(*at, true)).collect()
+    }
+
+    /// Picks the columns that are sent, from one for each of the data's.
+    pub fn sent(&self, columns: &[Column]) -> Vec<Column> {
+        self.sent_positions(columns.len()).into_iter().map(|at| columns[at].clone()).collect()
+    }
+
     /// The columns that are sent, and the rows in their wire types. Sorting is by runs, which bounds its memory.
     pub fn on_wire(
         self,
@@ -174,9 +204,8 @@ impl Selection {
         zone: Tz,
         context: &TaskContext,
     ) -> (Vec<Column>, Batches) {
-        let is_sent = |at: &usize| self.test != Test::Null(*at, true);
-        let sent: Vec<usize> = (0..columns.len()).filter(is_sent).collect();
-        let columns: Vec<Column> = sent.iter().map(|&at| columns[at].clone()).collect();
+        let sent = self.sent_positions(columns.len());
+        let columns = self.sent(&columns);
         let keys: Vec<usize> =
             order.iter().map_while(|name| columns.iter().position(|column| column.name == *name)).collect();
         let schema = Arc::new(Schema::new(

@@ -6,15 +6,16 @@ use base::{Result, bail, error, names};
 use data::types;
 
 use super::rows::{Rows, Selection, shown_key};
-use super::staging::STAGING;
+use super::staging::Part;
 use super::transaction::Transaction;
 use super::{SaveOptions, Saved, columns};
 use crate::dialect::cell;
 use crate::table::{Column, Table};
 
+/// Demands an index that makes the table unique on the keys. A view has none, so its rows are checked when they match.
 pub fn check_unique(table: &Table, keys: &[Name]) -> Result<()> {
-    let is_key = |name: &String| keys.iter().any(|key| names::same(&key.text, name));
-    if table.unique_keys.iter().any(|unique| unique.iter().all(is_key)) {
+    let columns: Vec<_> = keys.iter().filter_map(|key| table.column(&key.text)).collect();
+    if table.is_view || table.is_unique_on(&columns) {
         return Ok(());
     }
     let listed = keys.iter().map(|key| key.text.as_str()).collect::<Vec<_>>().join(", ");
@@ -34,6 +35,28 @@ fn is_any_converted(keys: &[&Column], rows: &Rows) -> bool {
     })
 }
 
+/// An upsert that is done by an update and an insert.
+struct Upsert<'a> {
+    table: &'a Table,
+    /// The table's name in SQL.
+    target: String,
+    rows: &'a Rows,
+    /// The table's column for each of the data's.
+    columns: &'a [Column],
+    keys: Vec<&'a Column>,
+    /// The columns that change in a row that matches.
+    changed: Vec<&'a Column>,
+    version: Option<&'a Column>,
+}
+
+impl Upsert<'_> {
+    /// Shows the key with which a row of a query starts.
+    fn shown(&self, row: &[Option<String>]) -> String {
+        let names: Vec<&str> = self.keys.iter().map(|key| key.name.as_str()).collect();
+        shown_key(&names, (0..).map(|at| names::shown(cell(row, at))))
+    }
+}
+
 impl Transaction<'_> {
     /// Nothing if the server's own upsert will not do.
     async fn merge(
@@ -44,20 +67,26 @@ impl Transaction<'_> {
         keys: &[&Column],
     ) -> Result<Option<Saved>> {
         let names: Vec<_> = keys.iter().map(|key| key.name.clone()).collect();
-        let is_whole_row = columns.len() == table.columns.iter().filter(|column| !column.is_computed).count()
+        let is_given = |own: &Column| own.is_computed || columns.iter().any(|column| column.name == own.name);
+        let is_whole_row = table.columns.iter().all(is_given)
             && columns.len() > keys.len()
             && columns.iter().all(|column| !column.is_serial || names.contains(&column.name));
         let is_exact = keys.iter().all(|key| key.loose_collation.is_none()) && !is_any_converted(keys, rows);
-        let Some(merger) = self.connection.merger().filter(|_| is_whole_row && is_exact) else { return Ok(None) };
+        if !is_whole_row || !is_exact || table.may_have_triggers || table.needs_staging {
+            return Ok(None);
+        }
+        let Some(merger) = self.connection.merger() else { return Ok(None) };
         if !merger.can_merge(table, keys).await? {
             return Ok(None);
         }
         self.begin().await?;
         let target = self.dialect.table(&table.name);
         let (maybe_stored, new) = self.split_at_last_key(&target, rows, keys).await?;
-        let (columns, batches) = self.on_wire(maybe_stored, columns.to_vec(), &names);
+        let (columns, batches) = self.on_wire(maybe_stored, columns.to_vec(), &names).await?;
+        let unpin = self.connection.pin_zone(&columns).await?;
         let Some(merger) = self.connection.merger() else { return Ok(None) };
         let mut inserted = merger.merge(&target, &columns, &names, batches).await?;
+        self.execute_any(unpin).await?;
         if let Some(new) = new {
             inserted += self.load(&target, new, columns.clone(), &names).await?;
         }
@@ -92,8 +121,8 @@ impl Transaction<'_> {
     pub(super) async fn upsert(&mut self, table: &Table, rows: &Rows, options: &SaveOptions) -> Result<Saved> {
         let (target, columns) = (self.dialect.table(&table.name), columns::matched(table, rows.fields())?);
         let (keys, version) = (named(&columns, &options.keys), named(&columns, options.version.as_slice()).pop());
-        if let Some(version) =
-            version.filter(|version| !version.data_type.is_numeric() && !version.data_type.is_temporal())
+        if let Some(version) = version
+            && !(version.data_type.is_numeric() || version.is_wide_number() || version.data_type.is_temporal())
         {
             bail!("`versionCol` must be a number or a time, and the table has {}", version.label());
         }
@@ -103,77 +132,142 @@ impl Transaction<'_> {
         {
             return Ok(saved);
         }
-        self.stage(table, rows.all(), &columns, &keys).await?;
-        self.begin().await?;
-        self.refuse_merged_keys(&target, &keys, rows).await?;
-        let same_key = self.same_key(&keys);
-        let quoted =
-            |columns: &[&Column]| columns.iter().map(|column| self.dialect.quote(&column.name)).collect::<Vec<_>>();
         let mut changed =
             options.updated.as_ref().map_or_else(|| columns.iter().collect(), |names| named(&columns, names));
         changed.retain(|column| keys.iter().chain(&version).all(|kept| kept.name != column.name));
         changed.extend(version);
-        let is_newer = quoted(version.as_slice())
-            .pop()
-            .map(|version| format!(" and (t.{version} is null or s.{version} >= t.{version})"));
-        let update = self.dialect.update_from(
-            &target,
-            STAGING,
-            &quoted(&changed),
-            &format!("{same_key}{}", is_newer.unwrap_or_default()),
-        );
-        let strictly = self.connection.conflict_override(&target)?;
-        let update = format!("update{strictly} {update}");
-        let all = quoted(&columns.iter().collect::<Vec<_>>()).join(", ");
-        let is_new = format!("not exists (select 1 from {target} as t where {same_key})");
-        let insert = format!(
-            "insert{strictly} into {target} ({all}) {} select {all} from {STAGING} as s where {is_new}",
-            self.dialect.insert_modifier()
-        );
-        let updated = if changed.is_empty() { 0 } else { self.connection.execute(&update).await? };
-        // When every row has matched, the insert would only complain of required columns that the data lacks.
-        let inserted = if updated == rows.count() { 0 } else { self.connection.execute(&insert).await? };
-        self.advance_serial(&target, &columns).await?;
-        Ok(Saved { inserted, updated })
+        let upsert = Upsert { table, target, rows, columns: &columns, keys, changed, version };
+        let mut staging = self.stage(table, rows.all(), &columns, &upsert.keys).await?;
+        self.begin().await?;
+        let mut saved = Saved::default();
+        while let Some(part) = self.next_part(&mut staging).await? {
+            self.refuse_merged_keys(&upsert, &part).await?;
+            if table.is_view {
+                self.refuse_repeated_matches(&upsert, &part).await?;
+            }
+            let updated = self.update_matches(&upsert, &part).await?;
+            saved.updated += updated;
+            // When every row has matched, the insert would only complain of required columns that the data lacks.
+            if updated < part.rows {
+                saved.inserted += self.insert_unmatched(&upsert, &part).await?;
+            }
+        }
+        self.advance_serial(&upsert.target, &columns).await?;
+        Ok(saved)
+    }
+
+    async fn update_matches(&mut self, upsert: &Upsert<'_>, part: &Part) -> Result<u64> {
+        let Upsert { table, target, keys, version, .. } = upsert;
+        let mut condition = self.same_key(keys);
+        if let Some(version) = version {
+            let (stored, given) = (self.comparable("t", version), self.comparable("s", version));
+            condition += &format!(" and ({stored} is null or {given} >= {stored})");
+        }
+        let matches = format!("{} as s join {target} as t on {condition}", part.source);
+        let mut changes = Vec::new();
+        for column in &upsert.changed {
+            let name = self.dialect.quote(&column.name);
+            if column.is_fixed_identity {
+                self.refuse_new_identity(column, &matches).await?;
+            } else if column.is_serial {
+                changes.push(format!("{name} = coalesce(s.{name}, t.{name})"));
+            } else {
+                changes.push(format!("{name} = s.{name}"));
+            }
+        }
+        if changes.is_empty() {
+            return Ok(0);
+        }
+        // A policy may show a row and yet keep it from being updated, without an error.
+        let mut expected = 0;
+        if table.has_row_security || table.is_view {
+            expected = self.value(&format!("select count(*) from {matches}")).await?.unwrap_or_default().parse()?;
+        }
+        let strictly = self.connection.conflict_override(target)?;
+        let update = self.dialect.update_from(target, &part.source, &changes, &condition);
+        let updated = self.connection.execute(&format!("update{strictly} {update}")).await?;
+        if updated < expected {
+            return Err(error!("row security or a rule keeps this user from updating some of the rows that match")
+                .hint("filter those rows out, or save as another user"));
+        }
+        Ok(updated)
+    }
+
+    /// Rows whose serial column is null go in last, without it, as in an append.
+    async fn insert_unmatched(&mut self, upsert: &Upsert<'_>, part: &Part) -> Result<u64> {
+        let Upsert { table, target, columns, keys, rows, .. } = upsert;
+        let is_new = format!("not exists (select 1 from {target} as t where {})", self.same_key(keys));
+        let serial = match columns.iter().position(|column| column.is_serial) {
+            Some(serial) if rows.where_null(serial, true).has_any()? => serial,
+            _ => return self.insert_part(table, columns, part, &is_new).await,
+        };
+        let name = self.dialect.quote(&columns[serial].name);
+        let numbered = self.insert_part(table, columns, part, &format!("s.{name} is not null and {is_new}")).await?;
+        self.advance_serial(target, columns).await?;
+        let others = rows.where_null(serial, true).sent(columns);
+        Ok(numbered + self.insert_part(table, &others, part, &format!("s.{name} is null and {is_new}")).await?)
+    }
+
+    /// Fails if one of the `matches` gives a stored row another value of an identity column that cannot be updated.
+    async fn refuse_new_identity(&mut self, column: &Column, matches: &str) -> Result<()> {
+        let name = self.dialect.quote(&column.name);
+        let sql = format!("select t.{name}, s.{name} from {matches} where t.{name} <> s.{name} limit 1");
+        let Some(row) = self.connection.query(&sql).await?.pop() else { return Ok(()) };
+        Err(error!(
+            "`{}` is generated always, so an update cannot change it from {} to {}",
+            column.name,
+            cell(&row, 0),
+            cell(&row, 1)
+        )
+        .hint("leave it out of the data, or out of `updateCols`"))
+    }
+
+    async fn refuse_repeated_matches(&mut self, upsert: &Upsert<'_>, part: &Part) -> Result<()> {
+        let keys = self.listed("s", &upsert.keys);
+        let matches = format!("{} as s join {} as t on {}", part.source, upsert.target, self.same_key(&upsert.keys));
+        let sql = format!("select {keys} from {matches} group by {keys} having count(*) > 1 limit 1");
+        let Some(row) = self.connection.query(&sql).await?.pop() else { return Ok(()) };
+        Err(error!("an upsert needs the view to be unique on its key, and several rows have {}", upsert.shown(&row))
+            .hint("give `idCol` the key of the view's table"))
     }
 
     /// Keys that differ in the data may be one in the table: by its collation, or as `1` and `01` are in a column of numbers.
-    async fn refuse_merged_keys(&mut self, target: &str, keys: &[&Column], rows: &Rows) -> Result<()> {
+    async fn refuse_merged_keys(&mut self, upsert: &Upsert<'_>, part: &Part) -> Result<()> {
+        let Upsert { target, keys, rows, .. } = upsert;
+        let source = &part.source;
         let same_spelling = self.same_spelling(keys);
-        let of =
-            |side: &str| keys.iter().map(|key| format!("{side}.{}", self.dialect.quote(&key.name))).collect::<Vec<_>>();
-        let grouped = of("s").into_iter().zip(keys).map(|(column, key)| {
-            key.loose_collation.as_ref().map_or(column.clone(), |own| self.dialect.loosely(&column, own))
-        });
-        let (ours, theirs, grouped) = (of("s").join(", "), of("t").join(", "), grouped.collect::<Vec<_>>().join(", "));
-        let names: Vec<&str> = keys.iter().map(|key| key.name.as_str()).collect();
-        let key = |row: &[Option<String>], from: usize| {
-            shown_key(&names, (from..).map(|at| base::names::shown(cell(row, at))))
-        };
+        let (ours, theirs) = (self.listed("s", keys), self.listed("t", keys));
+        let mut grouped = Vec::new();
+        for key in keys {
+            let column = self.comparable("s", key);
+            grouped.push(key.loose_collation.as_ref().map_or(column.clone(), |own| self.dialect.loosely(&column, own)));
+        }
+        let grouped = grouped.join(", ");
         let hint = "spell each key one way, or give the column a collation that compares exactly";
-        if (same_spelling.is_some() || is_any_converted(keys, rows))
-            && let Some(row) = self
-                .connection
-                .query(&format!("select {ours} from {STAGING} as s group by {grouped} having count(*) > 1 limit 1"))
-                .await?
-                .pop()
-        {
-            return Err(error!(
-                "the data spells the key {} in several ways, which the table's type or collation takes for one",
-                key(&row, 0)
-            )
-            .hint(hint));
+        // The server parses such types as `uuid` and `char(n)`, and takes several texts for one value.
+        let is_parsed = |key: &&Column| {
+            types::is_text(&key.data_type) && !["text", "var"].iter().any(|kind| key.sql_type.contains(kind))
+        };
+        if same_spelling.is_some() || is_any_converted(keys, rows) || keys.iter().any(is_parsed) {
+            let sql = format!("select {ours} from {source} as s group by {grouped} having count(*) > 1 limit 1");
+            if let Some(row) = self.connection.query(&sql).await?.pop() {
+                return Err(error!(
+                    "the data spells the key {} in several ways, which the table's type or collation takes for one",
+                    upsert.shown(&row)
+                )
+                .hint(hint));
+            }
         }
         if let Some(same_spelling) = same_spelling {
             let sql = format!(
-                "select {ours}, {theirs} from {STAGING} as s join {target} as t on {} where not ({same_spelling}) limit 1",
+                "select {ours}, {theirs} from {source} as s join {target} as t on {} where not ({same_spelling}) limit 1",
                 self.same_key(keys)
             );
             if let Some(row) = self.connection.query(&sql).await?.pop() {
                 return Err(error!(
                     "the table's collation takes the key {} for the stored {}",
-                    key(&row, 0),
-                    key(&row, keys.len())
+                    upsert.shown(&row),
+                    upsert.shown(&row[keys.len()..])
                 )
                 .hint(hint));
             }

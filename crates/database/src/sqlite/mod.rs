@@ -2,6 +2,7 @@
 
 mod confinement;
 mod session;
+mod survey;
 mod types;
 
 use std::time::Duration;
@@ -21,7 +22,7 @@ use crate::config::Config;
 use crate::dialect::{Batches, Connection, Dialect, NewColumn, TextRows, cell, transient};
 use crate::parameters::Parameter;
 use crate::read::RowSink;
-use crate::save::TableOperations;
+use crate::save::{DeletedKeys, TableOperations, delete_statement};
 use crate::table::{Column, Reference, Table, TableName, encoded};
 
 const MOST_WAIT_FOR_LOCK: Duration = Duration::from_secs(60);
@@ -35,6 +36,10 @@ impl Dialect for Sqlite {
     fn column_definition(&self, column: &NewColumn) -> String {
         let remark = column.remark.as_ref().map(|remark| format!(" /* {}={remark} */", encoded(&column.name)));
         format!("{}{} {}", self.quote(&column.name), remark.unwrap_or_default(), column.sql_type)
+    }
+
+    fn drop_staging(&self, name: &str) -> Option<String> {
+        Some(format!("drop table {name}"))
     }
 
     fn prepare_staging(&self, name: &str, keys: &[&Column], _: bool) -> Option<String> {
@@ -221,7 +226,7 @@ impl Connection for SqliteConnection {
         let unique_keys =
             row_number.map(|name| vec![name.to_owned()]).into_iter().chain(unique_keys(&indexed)).collect();
         let name = TableName { schema: None, name: name.to_owned() };
-        Ok(Some(Table { name, columns: rows.iter().map(column).collect(), unique_keys, lacks_transactions: None }))
+        Ok(Some(Table { unique_keys, ..Table::new(name, rows.iter().map(column).collect()) }))
     }
 
     async fn describe_query(&mut self, sql: &str, zone: Tz) -> Result<Vec<Column>> {
@@ -233,20 +238,7 @@ impl Connection for SqliteConnection {
     }
 
     async fn survey(&mut self, columns: &mut [Column], from: &str) -> Result<()> {
-        for column in columns.iter_mut().filter(|column| types::is_undeclared(column)) {
-            let kinds = self.rows(&format!(
-                "select distinct typeof({0}) from {from} and {0} is not null order by 1",
-                Sqlite.quote(&column.name)
-            ))?;
-            column.data_type = match kinds.iter().map(|row| cell(row, 0)).collect::<Vec<_>>()[..] {
-                ["integer"] => DataType::Int64,
-                ["real"] | ["integer", "real"] => DataType::Float64,
-                ["blob", ..] => DataType::Binary,
-                _ => data::types::TEXT,
-            };
-            column.wire_type = column.data_type.clone();
-        }
-        Ok(())
+        self.settle_types(columns, from)
     }
 
     async fn read(&mut self, sql: &str, mut sink: RowSink) -> Result<()> {
@@ -255,11 +247,14 @@ impl Connection for SqliteConnection {
             let mut statement = away.get()?.prepare(checked(&sql)?).map_err(failure)?;
             let mut rows = statement.raw_query();
             while let Some(row) = rows.next().map_err(failure)? {
-                let is_full = sink.row(|at, _, cells| {
+                let is_full = sink.row(|at, column, cells| {
                     match row.get_ref(at).map_err(failure)? {
                         ValueRef::Null => cells.null(),
                         ValueRef::Integer(value) => cells.integer(value)?,
-                        ValueRef::Real(value) => cells.float(value)?,
+                        ValueRef::Real(value) => match column.data_type {
+                            DataType::Decimal128(_, scale) => cells.bytes(types::shown(value, scale).as_bytes())?,
+                            _ => cells.float(value)?,
+                        },
                         ValueRef::Text(bytes) | ValueRef::Blob(bytes) => {
                             return cells.bytes(bytes).map(|()| bytes.len());
                         }
@@ -303,6 +298,27 @@ impl TableOperations for SqliteConnection {
              from sqlite_master as m, pragma_foreign_key_list(m.name) as k
              where m.type = 'table' and k.\"table\" = {literal} collate nocase order by m.name, k.id, k.seq"
         ))?))
+    }
+
+    /// SQLite has no users, so it hides no reference.
+    async fn delete_replaced(
+        &mut self,
+        table: &Table,
+        condition: Option<&str>,
+        _: &[Reference],
+    ) -> Result<Option<DeletedKeys>> {
+        self.execute(&delete_statement(&Sqlite.table(&table.name), condition)).await?;
+        Ok(None)
+    }
+
+    async fn create_staging(&mut self, name: &str, table: &str, columns: &[String]) -> Result<bool> {
+        let select = format!("select {} from {table} where 1 = 0", columns.join(", "));
+        self.execute(&format!("create temporary table {name} as {select}")).await?;
+        Ok(true)
+    }
+
+    fn literal(&self, value: &str, column: &Column) -> String {
+        if column.wire_type == DataType::Binary { format!("x'{value}'") } else { Sqlite.text(value) }
     }
 
     async fn load(&mut self, table: &str, columns: &[Column], mut batches: Batches) -> Result<u64> {

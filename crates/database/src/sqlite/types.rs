@@ -99,3 +99,11 @@ pub fn number(text: &str) -> ValueRef<'_> {
         _ => ValueRef::Text(text.as_bytes()),
     }
 }
+
+/// Spells a double in a decimal column. One with more digits than the `scale` allows is spelt as SQLite shows it, to
+/// 15 digits, which drops the error of arithmetic such as `0.99 * 3`.
+pub fn shown(value: f64, scale: i8) -> String {
+    let exact = value.to_string();
+    let fraction_digits = exact.split_once('.').map_or(0, |(_, fraction)| fraction.len());
+    if fraction_digits <= scale as usize { exact } else { format!("{value:.*e}", DOUBLE_DIGITS - 1) }
+}

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use base::options::{Family, Name};
 use base::{At, Result, Text, bail, error, options};
 use data::plan;
-use database::{Database, TableName};
+use database::{Database, DeleteKeys, TableName};
 use datafusion::arrow::array::{BooleanArray, Int64Array};
 use datafusion::logical_expr::LogicalPlan;
 
@@ -31,6 +31,8 @@ options! {
         "condition" condition: Option<Text>,
         /// Deletes the rows whose values in these columns are among the input table's.
         "idCol" keys: Vec<Name> = "",
+        /// Lets one key delete several rows. Without it that is an error, since the input may hold only some of them.
+        "allMatches" deletes_all_matches: bool = "false",
     }
 }
 
@@ -61,7 +63,11 @@ impl Extension for DeleteExt {
     async fn apply(&self, input: LogicalPlan, options: &DeleteOptions, context: &Context<'_>) -> Result<LogicalPlan> {
         options.keys.iter().try_for_each(|key| data::types::find(input.schema().fields(), "column", key).map(drop))?;
         let (database, table) = context.changed_database().await?;
-        let keys = (!options.keys.is_empty()).then_some((input, &options.keys[..]));
+        let keys = (!options.keys.is_empty()).then_some(DeleteKeys {
+            data: input,
+            columns: &options.keys,
+            deletes_all_matches: options.deletes_all_matches,
+        });
         counts(&[(
             "rows",
             database
