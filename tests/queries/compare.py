@@ -11,7 +11,7 @@ from collections import Counter
 from contextlib import closing
 from functools import cache
 
-from calls import call
+from calls import Calls
 from engines import Answer, DuckDB, Spark, Tailrace
 from expressions import for_engine
 from queries import query
@@ -78,13 +78,14 @@ def main() -> int:
             record(seed, sql, *verdict(sql, tables, ours, plain, duckdb))
         listed = ours.run("!show functions;")
         assert not isinstance(listed, str), listed
-        functions = [(row["function"], row["family"]) for row in listed]
+        calls = Calls(options.first, [(row["function"], row["family"]) for row in listed])
         for seed in range(options.first, options.first + options.calls):
-            sql = call(str(seed), functions)
+            sql = calls.next()
             answer = ours.answer(sql)
             if isinstance(answer, str):
                 record(seed, sql, "INTERNAL ERROR" if INTERNAL.search(answer) else "call refused", [answer])
             else:
+                calls.accept_last()
                 record(seed, sql, "call answered", [])
     print("; ".join(f"{outcome}: {count}" for outcome, count in counts.most_common()))
     return int(any(outcome.isupper() for outcome in counts))

@@ -35,7 +35,7 @@ OF_TYPE = {
         "case when {int!} <> 0 then 7 % {int!} else {int} end",
         "case when {string!} in ('1', '2') then cast({string!} as int) end",
         "coalesce(nullif({int!}, 0), {int})",
-        "<<size(filter(array({int!}, {int!!}), x -> x > 1))|cast(len([x for x in [{int!}, {int!!}] if x > 1]) as int)>>",
+        "<<size(filter(array({int!}, {int!!}), x -> x > 1))|len([x for x in [{int!}, {int!!}] if x > 1])::int>>",
     ],
     "bigint": ["({bigint} + {int})", "cast({int} as bigint)", "({bigint} * {bigint})"],
     "double": ["({double} + {int})", "({double} * 2)", "({int} / nullif({int}, 0))", "cast({decimal} as double)"],

@@ -45,7 +45,7 @@ class Queries:
             inner = self.query(depth - 1)
             sql, columns = f"({inner.sql})", inner.columns
         else:
-            sql, columns = self.random.choice(list(ROWS)), COLUMNS
+            sql, columns = self.random.choices(list(ROWS), list(ROWS.values()))[0], COLUMNS
         return Relation(f"{sql} {alias}", {f"{alias}.{name}": kind for name, kind in columns.items()})
 
     def link(self, left: dict[str, str], right: dict[str, str]) -> str:
@@ -138,7 +138,7 @@ class Queries:
     def select(self, depth: int, kinds: list[str]) -> Relation:
         source = self.joined(depth)
         rows = Expressions(self.random, source.columns, self.subquery)
-        conditions = [rows.of("boolean", self.depth()) for _ in range(self.random.choice([0, 1, 1, 2]))]
+        conditions = [rows.of("boolean", self.depth()) for _ in range(self.random.choice([0, 0, 0, 1, 1, 1, 1, 2]))]
         clauses = f" where {' and '.join(conditions)}" if conditions else ""
         if self.sometimes(0.3):
             items, grouping = self.grouping(rows.plain(), kinds)
@@ -157,7 +157,7 @@ class Queries:
             operator = self.random.choice(["union", "intersect", "except"]) + self.random.choice(["", " all"])
             query.sql = f"({query.sql}) {operator} ({self.select(depth, kinds).sql})"
         if self.sometimes(0.15):
-            query.sql += f" {self.order(list(query.columns))} limit {self.random.randint(0, 4)}"
+            query.sql += f" {self.order(list(query.columns))} limit {self.random.choice([0, 1, 2, 3, 5, 8])}"
             query.sql += " offset 1" if self.sometimes(0.3) else ""
         return query
 

@@ -16,7 +16,7 @@ COLUMNS = {"a": "int", "b": "int", "l": "bigint", "f": "double", "m": "decimal(6
 COLUMNS["d"] = "date"
 
 # The tables' sizes. Tailrace reads some from files, whose statistics its optimiser uses.
-ROWS = {"t0": 7, "t1": 9, "t2": 5, "t3": 8, "t4": 1}
+ROWS = {"t0": 8, "t1": 12, "t2": 6, "t3": 11, "t4": 1}
 
 
 def typed(value: str, kind: str) -> str:

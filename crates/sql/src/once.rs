@@ -8,7 +8,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array, new_empty_array};
-use datafusion::arrow::compute::{interleave, take_record_batch};
+use datafusion::arrow::compute::{interleave, take_arrays};
 use datafusion::arrow::datatypes::{DataType, UInt32Type};
 use datafusion::common::exec_err;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
@@ -19,7 +19,7 @@ use datafusion::logical_expr::{
 use serde::{Deserialize, Serialize};
 
 use crate::kernel::any_count;
-use crate::sealed::evaluate;
+use crate::sealed::{evaluate, numbered_batch};
 use crate::value::{Site, Value};
 
 /// An expression of more parts than this is not copied.
@@ -214,7 +214,9 @@ impl Memo {
             }
         }
         if !missing.is_empty() {
-            parts.push(evaluate(&self.value, &take_record_batch(&self.batch, &UInt32Array::from(missing))?)?);
+            let missing = UInt32Array::from(missing);
+            let batch = numbered_batch(take_arrays(self.batch.columns(), &missing, None)?, missing.len())?;
+            parts.push(evaluate(&self.value, &batch)?);
         }
         let wanted: Vec<_> = rows.iter().filter_map(|&row| places[row as usize]).collect();
         match &parts[..] {

@@ -7,7 +7,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::{conjunction, merge_schema, split_conjunction_owned};
-use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
+use datafusion::logical_expr::{Expr, LogicalPlan, Volatility, lit};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 use super::filters::{filtered, stacked_conditions};
@@ -39,26 +39,24 @@ impl OptimizerRule for OrderConditions {
 
 /// [Seals](crate::sealed) what DataFusion must not evaluate in its own way.
 pub fn seal_plan(plan: LogicalPlan) -> base::Result<LogicalPlan> {
-    let rewrite = |node: LogicalPlan| {
+    let rewrite = |mut node: LogicalPlan| {
         let input = merge_schema(&node.inputs());
-        let node = match node {
+        match &mut node {
             LogicalPlan::TableScan(_) => return Ok(Transformed::no(node)),
-            LogicalPlan::Filter(mut filter) => {
-                // The physical optimiser would merge this filter into a lower one, and test both on all rows.
-                let must_stay = filter.input.exists(|below| Ok(matches!(below, LogicalPlan::Filter(_))))?;
-                filter.predicate = in_turn(filter.predicate, &input, must_stay)?;
-                LogicalPlan::Filter(filter)
+            LogicalPlan::Filter(filter) => {
+                filter.predicate = in_turn(&filter.predicate, &input)?;
+                // The physical optimiser would merge this filter into the lower one, and test both on all rows.
+                if filter.input.exists(|below| Ok(matches!(below, LogicalPlan::Filter(_))))? {
+                    filter.predicate = seal(filter.predicate.clone(), &input, Volatility::Volatile)?;
+                }
+                return Ok(Transformed::yes(node));
             }
-            LogicalPlan::Join(mut join) => {
-                join.filter = join.filter.map(|filter| in_turn(filter, &input, false)).transpose()?;
-                LogicalPlan::Join(join)
+            LogicalPlan::Join(join) => {
+                join.filter = join.filter.as_ref().map(|filter| in_turn(filter, &input)).transpose()?;
             }
-            other => other,
-        };
-        let (names, is_filter) = (NamePreserver::new(&node), matches!(node, LogicalPlan::Filter(_)));
-        if is_filter {
-            return Ok(Transformed::yes(node));
+            _ => {}
         }
+        let names = NamePreserver::new(&node);
         let sealed = node.map_expressions(|expression| {
             let name = names.save(&expression);
             Ok(seal_parts(expression, &input)?.update_data(|sealed| name.restore(sealed)))
@@ -70,15 +68,14 @@ pub fn seal_plan(plan: LogicalPlan) -> base::Result<LogicalPlan> {
 
 /// Rewrites a filter's predicate so that a condition is tested only on the rows for which all before it are true.
 /// Those that cannot fail go first, and also stay in the open, where a scan can prune by them.
-fn in_turn(predicate: Expr, input: &DFSchema, must_stay: bool) -> Result<Expr> {
+fn in_turn(predicate: &Expr, input: &DFSchema) -> Result<Expr> {
     let (risky, safe): (Vec<_>, Vec<_>) = split_conjunction_owned(predicate.clone()).into_iter().partition(may_fail);
     if risky.is_empty() {
-        return Ok(predicate);
+        return Ok(predicate.clone());
     }
     let safe = conjunction(safe);
     let chain = safe.clone().into_iter().chain(risky).reduce(|earlier, next| earlier.is_true().and(next));
-    let chain = chain.unwrap_or(predicate);
-    let chain = if must_stay { seal(chain, input, Volatility::Volatile)? } else { seal_parts(chain, input)?.data };
+    let chain = seal_parts(chain.unwrap_or(lit(true)), input)?.data;
     Ok(match safe {
         Some(safe) => safe.and(chain),
         None => chain,

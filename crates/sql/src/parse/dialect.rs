@@ -48,6 +48,26 @@ impl Spark {
     }
 }
 
+/// Whether the tokens from `start` on are like `((select …), …`. sqlparser would take the whole for a subquery.
+fn starts_list_with_subquery(parser: &Parser, start: usize) -> bool {
+    let mut tokens = (parser.index()..).map(|at| &parser.token_at(at).token);
+    let mut tokens = tokens.by_ref().filter(|token| !matches!(token, Token::Whitespace(_))).skip(start);
+    if (tokens.next(), tokens.next()) != (Some(&Token::LParen), Some(&Token::LParen)) {
+        return false;
+    }
+    let mut depth = 1;
+    while depth > 0 {
+        match tokens.next() {
+            Some(Token::LParen) => depth += 1,
+            Some(Token::RParen) => depth -= 1,
+            Some(Token::EOF) | None => return false,
+            _ => {}
+        }
+    }
+    // A query in brackets can go on only with a keyword, such as `union`.
+    !matches!(tokens.next(), Some(Token::RParen | Token::Word(_)))
+}
+
 macro_rules! supported {
     ($($feature:ident)+) => { $(fn $feature(&self) -> bool { true })+ };
 }
@@ -100,6 +120,12 @@ impl Dialect for Spark {
         {
             let words: Vec<_> = (0..at + 2).map(|_| parser.next_token().to_string().to_ascii_lowercase()).collect();
             return Some(like_several(parser, self.copy(left), words.join(" ")));
+        }
+        if keyword(at) == Keyword::IN && starts_list_with_subquery(parser, at + 1) {
+            (0..at + 2).for_each(|_| parser.advance_token());
+            let list = parser.parse_comma_separated(Parser::parse_expr);
+            let list = list.and_then(|list| parser.expect_token(&Token::RParen).map(|_| list));
+            return Some(list.map(|list| Expr::InList { expr: Box::new(self.copy(left)), list, negated: at == 1 }));
         }
         parser.parse_keyword(Keyword::DIV).then(|| {
             let right = Box::new(parser.parse_subexpr(precedence)?);
