@@ -124,5 +124,7 @@ fn ctrl_c_cancels_a_scripts_own_statement_on_the_server() {
         assert!(wait_until(|| db.administer(running).is_empty()), "the statement is still running");
         drop(gate);
         assert_eq!(db.sql("select n from t for update"), ["0", "0"]);
+        // A pooler must have lived through the request to cancel.
+        assert_eq!(db.load().len(), 2);
     });
 }

@@ -12,7 +12,7 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::{Client, SimpleQueryMessage};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::{Postgres, failure, tls};
+use super::{Postgres, cancel, failure, tls};
 use crate::config::{Config, Host, Product, Tls};
 use crate::dialect::{Connection, Dialect, TextRows, cell};
 use crate::script_sql::Tokens;
@@ -27,6 +27,7 @@ const FREE_STATEMENT_NAMES: &str =
 
 pub struct PostgresConnection {
     pub(super) client: Client,
+    host: Host,
     tls: MakeRustlsConnect,
     /// The `set local` statements that each transaction starts with, if a pooler kept the URL's settings back.
     local_settings: Vec<String>,
@@ -56,6 +57,7 @@ pub async fn open(config: &Config, host: &Host) -> Result<Box<dyn Connection>> {
     tokio::spawn(driver);
     let mut connection = PostgresConnection {
         client,
+        host: host.clone(),
         tls,
         local_settings: Vec::new(),
         lock_timeout: config.lock_timeout,
@@ -306,7 +308,7 @@ impl Session for PostgresConnection {
     }
 
     fn cancel_request(&self) -> CancelOnDrop {
-        let (token, tls) = (self.client.cancel_token(), self.tls.clone());
-        CancelOnDrop(Some(Box::pin(async move { _ = token.cancel_query(tls).await })))
+        let request = cancel::send(self.client.cancel_token(), self.host.clone(), self.tls.clone());
+        CancelOnDrop(Some(Box::pin(async move { _ = request.await })))
     }
 }
