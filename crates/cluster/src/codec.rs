@@ -31,7 +31,7 @@ const OPENING: u8 = 1;
 const OPERATOR: u8 = 2;
 const STEP: u8 = 3;
 
-const UUID_FUNCTION: u8 = 0;
+const PARQUET_FUNCTION: u8 = 0;
 const PYTHON_FUNCTION: u8 = 1;
 
 #[derive(Clone, Debug, Default)]
@@ -51,7 +51,9 @@ impl Foreign for Codec {
         let (tag, bytes) =
             match (function.inner().downcast_ref::<PythonFunction>(), &function.signature().type_signature) {
                 (Some(python), _) => (PYTHON_FUNCTION, wire::encode(python)?),
-                (_, TypeSignature::Exact(types)) if function.name() == "uuid_text" => (UUID_FUNCTION, types[0].pack()?),
+                (_, TypeSignature::Exact(types)) if function.name() == files::PARQUET_CONVERSION => {
+                    (PARQUET_FUNCTION, types[0].pack()?)
+                }
                 _ => return Ok(None),
             };
         Ok(Some([vec![tag], bytes].concat()))
@@ -59,7 +61,7 @@ impl Foreign for Codec {
 
     fn decode(&self, bytes: &[u8]) -> Result<ScalarUDF> {
         match (bytes, self.job.clone()) {
-            ([UUID_FUNCTION, from @ ..], _) => files::uuid_function(Wire::unpack(from.to_vec())?),
+            ([PARQUET_FUNCTION, from @ ..], _) => Ok(files::parquet_conversion(Wire::unpack(from.to_vec())?)),
             ([PYTHON_FUNCTION, python @ ..], None) => Ok(wire::decode::<PythonFunction>(python)?.into()),
             ([PYTHON_FUNCTION, python @ ..], Some(job)) => {
                 Ok(wire::decode::<PythonFunction>(python)?.within(Arc::new(job)).into())

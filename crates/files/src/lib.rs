@@ -30,7 +30,7 @@ use datafusion::datasource::physical_plan::FileSource;
 use datafusion::execution::TaskContext;
 use datafusion::logical_expr::LogicalPlan;
 pub use json::JsonLines;
-pub use parquet::uuid_function;
+pub use parquet::convert::{FUNCTION_NAME as PARQUET_CONVERSION, function as parquet_conversion};
 use read::share::Share;
 pub use read::share::shared_out;
 pub use read::{Input, list};

@@ -98,3 +98,15 @@ fn a_glob_does_not_pass_over_a_folder_that_it_cannot_enter() {
     assert_eq!(load("in/*/a.csv").rows(), [json!({"n": 2})]);
     set_mode(&scratch, "in/shut", 0o755);
 }
+
+#[test]
+fn an_append_notices_a_writer_whose_process_it_may_not_look_at() {
+    let scratch = Scratch::new();
+    let append = || run_unprivileged(&scratch, "select 2 as n as t; save append t as csv.`a.csv`");
+    run_unprivileged(&scratch, "select 1 as n as t; save t as csv.`a.csv`").rows();
+    let writer = fs::OpenOptions::new().append(true).open(scratch.path("a.csv")).unwrap();
+    append().assert_error(&["open for writing"]);
+    drop(writer);
+    append().rows();
+    assert_eq!(numbers(&scratch, r#"csv.`a.csv` where schema="n int""#), [1, 2]);
+}

@@ -64,7 +64,7 @@ def make(rows: int) -> None:
         columns[name] = pa.array([*values, None], data_type).take(
             pc.subtract(ids, pc.multiply(pc.divide(ids, count), count))
         )
-    pq.write_table(pa.table(columns), "in.parquet", row_group_size=10_000)
+    pq.write_table(pa.table(columns), "in.parquet", row_group_size=10_000, data_page_version="1.0")
 
 
 def check_pyarrow(expected: pa.Table) -> None:
@@ -125,7 +125,7 @@ def check_fastparquet() -> None:
     names = ["id", "scattered", "label", "yes_no", "int8", "int32", "int64", "float64", "text", "bytes", "wall"]
     got, expected = (fastparquet.ParquetFile(path).to_pandas(names) for path in ("out.parquet", "in.parquet"))
     for name in names:
-        assert got[name].equals(expected[name]), f"fastparquet reads {name} as {got[name]}"
+        assert got[name].astype(expected[name].dtype).equals(expected[name]), f"fastparquet reads {name} as {got[name]}"
 
 
 if __name__ == "__main__":

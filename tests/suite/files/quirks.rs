@@ -15,6 +15,7 @@ use datafusion::parquet::file::writer::SerializedFileWriter;
 use datafusion::parquet::schema::parser::parse_message_type;
 use serde_json::{Value, json};
 
+use crate::cluster::Cluster;
 use crate::support::Scratch;
 
 /// Makes a file with the one column `c`, and a row group for each array.
@@ -154,6 +155,8 @@ fn each_file_is_read_in_the_calendar_that_its_footer_names() {
         expected.push(json!({"d": date, "days": [date], "ts": format!("{date_of_time}T00:01:00+00:00"), "k": k}));
     }
     assert_eq!(scratch.run("load parquet.`in` as t; select * from t order by k").rows(), expected);
+    let cluster = Cluster::start();
+    assert_eq!(cluster.run(&scratch, "load parquet.`in` as t; select * from t order by k").rows(), expected);
     let script = "load parquet.`in` as t; select count(*) as n from t where d = '0001-01-01'";
     assert_eq!(scratch.run(script).rows(), [json!({"n": 4})]);
 }
@@ -216,4 +219,10 @@ fn a_save_has_nanoseconds_only_if_a_value_needs_them() {
     far("micros").rows();
     copy("fine.parquet", "micros").assert_error(&["nanoseconds"]);
     assert_eq!(scratch.run("load parquet.`micros` as t").rows().len(), 3);
+}
+
+#[test]
+fn a_column_may_have_any_name() {
+    let script = "select 1 as `#row`, 2 as `#first` as t; save t as parquet.`out`; load parquet.`out` as t";
+    assert_eq!(Scratch::new().run(script).rows(), [json!({"#row": 1, "#first": 2})]);
 }

@@ -6,7 +6,7 @@
 use base::time::{Tz, offset_at_wall};
 use base::{Result, error};
 use chrono::{DateTime, NaiveDate, NaiveTime};
-use data::types;
+use data::{private_name, types};
 use datafusion::arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::ScalarValue;
 use datafusion::parquet::basic::{ConvertedType, Type};
@@ -65,7 +65,10 @@ impl Legacy {
 
     /// The columns in which a scan gives each row its file's [`Self::values`].
     pub fn fields() -> [FieldRef; 2] {
-        [types::field("#legacy dates", DataType::Boolean), types::field("#legacy zone", DataType::Utf8)]
+        [
+            types::field(private_name!("legacy dates"), DataType::Boolean),
+            types::field(private_name!("legacy zone"), DataType::Utf8),
+        ]
     }
 
     pub fn values(&self) -> [ScalarValue; 2] {

@@ -14,6 +14,8 @@ use datafusion::logical_expr::{ColumnarValue, Expr, ScalarUDF, Volatility, creat
 use super::calendar::{self, Legacy};
 use super::schema;
 
+/// A cluster knows [`function`] by this name.
+pub const FUNCTION_NAME: &str = "from_parquet";
 /// In a scan, only UUIDs have this type.
 pub const UUID: DataType = DataType::FixedSizeBinary(16);
 /// In a scan, only intervals have this type. Their bytes hold months, days and milliseconds.
@@ -42,17 +44,19 @@ pub fn column(field: &FieldRef, has_legacy: bool) -> Expr {
     function(from.clone()).call(vec![column, dates, zone]).alias(field.name())
 }
 
-/// Makes the function of [`column`] again, for a task on a cluster.
-pub fn uuid_function(from: DataType) -> Result<ScalarUDF> {
-    Ok(function(from))
-}
-
-fn function(from: DataType) -> ScalarUDF {
+/// Makes the function that converts a scanned column of this type.
+pub fn function(from: DataType) -> ScalarUDF {
     let convert = |arguments: &[ColumnarValue]| {
         Ok(by_file(&ColumnarValue::values_to_arrays(arguments)?).map_err(external)?.into())
     };
     let to = visible_type(&from);
-    create_udf("uuid_text", vec![from, DataType::Boolean, DataType::Utf8], to, Volatility::Immutable, Arc::new(convert))
+    create_udf(
+        FUNCTION_NAME,
+        vec![from, DataType::Boolean, DataType::Utf8],
+        to,
+        Volatility::Immutable,
+        Arc::new(convert),
+    )
 }
 
 /// Converts a batch, whose rows may come from files with different calendars.

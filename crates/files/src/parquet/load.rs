@@ -8,7 +8,7 @@ use base::Result;
 use base::time::Tz;
 use bytes::Bytes;
 use data::plan::{self, POSITION, Runner, column};
-use data::{Activity, tasks, types};
+use data::{Activity, private_name, tasks, types};
 use datafusion::arrow::datatypes::{DataType, Field, Fields, Schema, TimeUnit};
 use datafusion::common::config::TableParquetOptions;
 use datafusion::common::stats::Precision;
@@ -35,8 +35,8 @@ use crate::read::partitions::Partitions;
 use crate::read::scan::{FILE_SHIFT, FileTable, Part, part_of, partitioned_file};
 use crate::read::share::{Recipe, Share};
 
-const FIRST_POSITION: &str = "#first";
-const ROW_NUMBER: &str = "#row";
+const FIRST_POSITION: &str = private_name!("first");
+const ROW_NUMBER: &str = private_name!("row");
 /// Small row groups are read several to a part.
 const PART_BYTES: u64 = 4 << 20;
 

@@ -4,7 +4,7 @@ mod append;
 mod bits;
 mod calendar;
 mod chunk;
-mod convert;
+pub mod convert;
 mod dictionary;
 mod footer;
 mod int96;
@@ -26,7 +26,6 @@ use datafusion::datasource::physical_plan::FileSource;
 use datafusion::execution::TaskContext;
 use datafusion::logical_expr::LogicalPlan;
 
-pub use self::convert::uuid_function;
 use crate::read::Input;
 use crate::read::share::Share;
 use crate::write::{Append, Encoder};

@@ -16,9 +16,10 @@ use rustix::fs::{CWD, RenameFlags, renameat_with};
 
 use super::access;
 use super::rules::{Existing, Kind, Rules, SUMMARY, is_marker, is_part, not_saved};
+use super::writers::has_writer;
 use crate::journal::{self, Journal, folders_above, if_present, make_room, sync_folders};
 use crate::lock::FolderLock;
-use crate::read::{Input, markers, open_for_writing, partitions};
+use crate::read::{Input, markers, partitions};
 use crate::write::staging::{Folder, PREFIX};
 
 pub struct Target {
@@ -134,7 +135,7 @@ impl Target {
             access::copy_permissions(&self.path, new)?;
         }
         if is_append {
-            if self.before.as_ref().is_some_and(|old| open_for_writing().contains(&(old.dev(), old.ino()))) {
+            if has_writer(&self.path)? {
                 return Err(error!("another program has it open for writing, and what that writes next would be lost")
                     .hint("run again when that program is done, or append to a folder"));
             }

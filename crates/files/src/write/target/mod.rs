@@ -3,6 +3,7 @@
 mod access;
 pub(super) mod local;
 pub mod rules;
+mod writers;
 
 use std::path::PathBuf;
 use std::sync::Arc;
