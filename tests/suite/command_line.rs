@@ -331,7 +331,7 @@ fn passwords_appear_in_no_output() {
 #[test]
 fn a_long_chain_of_selects_gives_its_answer_or_is_refused() {
     let chain = |length: usize| {
-        let steps = (0..length).map(|at| format!("select n + 1 as n from t{at} where n >= 0 as t{};\n", at + 1));
+        let steps = (0..length).map(|at| format!("select n + 1 as n from t{at} as t{};\n", at + 1));
         Scratch::new().run(&format!("select id as n from range(1) r as t0;\n{}", steps.collect::<String>()))
     };
     assert_eq!(chain(150).rows(), [serde_json::json!({"n": 150})]);

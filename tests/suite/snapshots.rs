@@ -78,7 +78,7 @@ fn a_table_that_is_read_once_is_filtered_by_the_server() {
         format!("{few} !if '1 = 1'; save few as jdbc.`db.a`; !else; save few as jdbc.`db.b`; !fi;"),
         format!(
             r#"{few} set m="select max(n) from few" where type="sql";
-            select id from range(5) r where id > ${{m}} and '${{m}}' <> '' as new; save append new as jdbc.`db.t`;"#
+            select id as n from range(5) r where id > ${{m}} and '${{m}}' <> '' as new; save append new as jdbc.`db.t`;"#
         ),
     ];
     for script in scripts {

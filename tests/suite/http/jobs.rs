@@ -45,7 +45,7 @@ fn a_job_is_listed_without_its_passwords_and_a_kill_rolls_its_save_back() {
     assert_eq!(names, ["out.json"]);
     assert_eq!(std::fs::read_to_string(server.scratch.path("root/out.json")).unwrap(), "old");
     assert_eq!((server.jobs(), server.kill(json!({"jobName": "nightly"}))), (vec![], json!([])));
-    assert_eq!(server.run("!show tables").json(), json!([{"table": "t"}]));
+    assert_eq!(server.run_as("ann", "!show tables").json(), json!([{"table": "t"}]));
 }
 
 #[test]
