@@ -89,7 +89,7 @@ fn a_required_column_needs_a_value() {
 
 #[test]
 fn a_column_that_the_table_lacks_needs_add_columns() {
-    on(PRODUCTS, |db| {
+    as_owner(PRODUCTS, |db| {
         db.sql("create table t (id int primary key); insert into t values (1)");
         let data = "select 2 as id, '北京😀' as city, 5 as score";
         db.save("append", data, "").assert_error(&["city", "score", "addColumns"]);

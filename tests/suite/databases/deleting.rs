@@ -85,7 +85,7 @@ fn only_archived_rows_are_deleted() {
 
 #[test]
 fn dropping_a_missing_table_needs_if_exists() {
-    on(PRODUCTS, |db| {
+    as_owner(PRODUCTS, |db| {
         db.sql("create table members (id int); create table kept (id int)");
         db.run("!dropTable db.members;").rows();
         db.run("!dropTable db.members;").assert_error(&["members"]);

@@ -246,7 +246,8 @@ impl Transaction<'_> {
         let hint = "spell each key one way, or give the column a collation that compares exactly";
         // The server parses such types as `uuid` and `char(n)`, and takes several texts for one value.
         let is_parsed = |key: &&Column| {
-            types::is_text(&key.data_type) && !["text", "var"].iter().any(|kind| key.sql_type.contains(kind))
+            let sql_type = key.sql_type.to_ascii_lowercase();
+            types::is_text(&key.data_type) && !sql_type.contains("text") && !sql_type.contains("var")
         };
         if same_spelling.is_some() || is_any_converted(keys, rows) || keys.iter().any(is_parsed) {
             let sql = format!("select {ours} from {source} as s group by {grouped} having count(*) > 1 limit 1");
