@@ -29,11 +29,6 @@ impl<'a> Number<'a> {
         (whole.len() + fraction.len() > 0).then_some(Self { negative, whole, fraction, exponent })
     }
 
-    /// As [`Self::parse`], for text that may be anything. `12E3`, with no point and no sign, is a code there.
-    pub fn parse_unless_code(text: &'a str) -> Option<Self> {
-        Self::parse(text.as_bytes()).filter(|number| number.exponent.is_none() || text.contains(['.', '+', '-']))
-    }
-
     /// The significant digits, and how many places the decimal point stands right of the first.
     fn significant(&self) -> (impl Iterator<Item = u8> + Clone, i64) {
         let digits = self.whole.iter().chain(self.fraction).map(|digit| digit - b'0');

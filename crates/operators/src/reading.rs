@@ -34,6 +34,8 @@ pub struct Reading {
     pub convention: Convention,
     /// The operator's `dateFormat`, which is tried first.
     pub pattern: Option<Pattern>,
+    /// The user has listed the blanks, so among numbers any other text is a word, even `NULL`.
+    pub has_own_blanks: bool,
     /// Only a sample was seen, so a value that needs another convention is an error and not a word.
     pub is_from_sample: bool,
     /// The values come from a stream, so dates must start with the year or follow the pattern.
@@ -137,7 +139,7 @@ fn number_key(plain: &str) -> Option<Key> {
     let double = match plain.parse::<i64>() {
         Ok(integer) => integer as f64,
         // Adding zero turns -0.0 into 0.0.
-        Err(_) => Number::parse_unless_code(plain).and(plain.parse::<f64>().ok())? + 0.0,
+        Err(_) => Number::parse(plain.as_bytes()).and(plain.parse::<f64>().ok())? + 0.0,
     };
     let bits = double.to_bits() as i64;
     Some(Key::Number(if bits < 0 { bits ^ i64::MAX } else { bits }))
@@ -195,7 +197,7 @@ impl ValueReader<'_> {
         if let Some(moment) = self.try_moment(trimmed) {
             return Ok(self.moment_key(moment));
         }
-        if self.reading.content != Content::Text && self.spellings.is_missing(trimmed) {
+        if self.reading.content != Content::Text && !self.reading.has_own_blanks && self.spellings.is_missing(trimmed) {
             return Ok(Key::Blank);
         }
         if self.reading.content == Content::Numbers && trimmed.parse() == Ok(f64::NEG_INFINITY) {

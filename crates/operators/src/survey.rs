@@ -6,7 +6,7 @@
 
 use base::time::{Pattern, Tz};
 use base::{Result, error, names};
-use data::plan::{self, Runner};
+use data::plan::{self, Materialized, Runner};
 use data::{Convention, DecimalMark, Presumption, Spelling, Spellings, Survey, tasks, types};
 use datafusion::arrow::array::{ArrayRef, AsArray};
 use datafusion::arrow::compute::nullif;
@@ -44,7 +44,15 @@ impl Given {
     /// Returns the reading for values that cannot be seen beforehand.
     pub fn for_stream(&self, zone: Tz) -> Reading {
         let (convention, pattern) = (self.convention(), self.date_format.clone());
-        Reading { content: Content::Unknown, convention, pattern, is_from_sample: true, is_stream: true, zone }
+        Reading {
+            content: Content::Unknown,
+            convention,
+            pattern,
+            has_own_blanks: false,
+            is_from_sample: true,
+            is_stream: true,
+            zone,
+        }
     }
 }
 
@@ -52,6 +60,8 @@ impl Given {
 fn sources<'a>((plan, at): PlanColumn<'a>) -> Option<Vec<PlanColumn<'a>>> {
     match plan {
         LogicalPlan::TableScan(_) | LogicalPlan::Values(_) => Some(vec![(plan, at)]),
+        // Its rows are kept, and its own sources may have changed since.
+        _ if Materialized::at(plan).is_some() => Some(vec![(plan, at)]),
         LogicalPlan::RecursiveQuery(_) => None,
         LogicalPlan::Projection(projection) => match projection.expr[at].clone().unalias_nested().data {
             Expr::Column(own) => sources((&projection.input, projection.input.schema().maybe_index_of_column(&own)?)),
@@ -128,7 +138,15 @@ impl Surveyor<'_> {
             convention => convention?,
         };
         let pattern = self.given.date_format.clone();
-        Ok(Reading { content, convention, pattern, is_from_sample: is_plain && has_more, is_stream: false, zone })
+        Ok(Reading {
+            content,
+            convention,
+            pattern,
+            has_own_blanks: *blanks != Blanks::Usual,
+            is_from_sample: is_plain && has_more,
+            is_stream: false,
+            zone,
+        })
     }
 
     /// Finds how text columns of numbers are read, and a type that holds them all exactly, or else `double`.

@@ -111,3 +111,21 @@ fn other_sheets() {
     scratch.write("a.xlsx", Workbook { sheets, ..Workbook::default() }.bytes());
     assert_note(&scratch.run("load excel.`a.xlsx` as t"), 1, "none from `Data`; `sheetName`");
 }
+
+#[test]
+fn a_stream_reads_only_year_first_dates_unasked() {
+    let scratch = Scratch::new();
+    scratch.write("in/a.csv", "day,iso,n\n28/03/2023,2023年3月28日,n/a\n02/04/2023,2023/4/2,5\n");
+    let script = r#"set streamName="s";
+        load streamCsv.`in` where header="true" and inferSchema="true" as t;
+        save append t as json.`out` where checkpointLocation="state";"#;
+    let outcome = scratch.run_with(script, &["--until-idle"]);
+    assert_eq!(outcome.status, Some(0), "{}", outcome.stderr);
+    assert_eq!(
+        scratch.run("load json.`out` as t; select day, iso, n from t order by iso").rows(),
+        [
+            json!({"day": "28/03/2023", "iso": "2023-03-28", "n": null}),
+            json!({"day": "02/04/2023", "iso": "2023-04-02", "n": 5})
+        ]
+    );
+}

@@ -164,7 +164,7 @@ fn a_save_refuses_what_a_sheet_cannot_hold() {
     let script =
         r#"load excel.`a.xlsx` where header="true" and sheetName="R&D" as t; select sum(length(a)) as n from t"#;
     assert_eq!(scratch.run(script).rows(), [json!({"n": 6 * 32767})]);
-    scratch.run("select 1 as a as t; save append t as excel.`a.xlsx`").assert_error(&["folder"]);
+    scratch.run("select 1 as a as t; save append t as excel.`a.xlsx` where header='true'").assert_error(&["folder"]);
 }
 
 #[test]
@@ -211,6 +211,9 @@ fn xls_xlsb_and_ods_workbooks_are_read() {
 fn inference_takes_the_error_for_no_value_as_null_and_reads_text_beside_numbers() {
     let workbook = Workbook::of(&["n|price", r#"<c t="e"><v>#N/A</v></c>|1.25"#, "4|1,200.5"]);
     assert_eq!(load(&workbook, INFERRED).rows(), [json!({"n": null, "price": 1.25}), json!({"n": 4, "price": 1200.5})]);
+    let outcome = load(&Workbook::of(&["n", "'1.200", "7"]), INFERRED);
+    assert!(outcome.stderr.contains("decimalMark"), "{}", outcome.stderr);
+    assert_eq!(column(outcome, "n"), json!(["1.200", "7"]));
     let with_commas = Workbook::of(&["price", "1.125", "2,5"]);
     assert_eq!(column(load(&with_commas, INFERRED), "price"), json!(["1.125", "2,5"]));
     assert_eq!(column(load(&with_commas, &format!(r#"{INFERRED} and decimalMark=",""#)), "price"), json!([1.125, 2.5]));

@@ -126,11 +126,13 @@ impl Spelling {
         }
     }
 
-    /// Returns None unless `text` is a plain number. Digits after a leading zero or a plus sign are a code, such as
-    /// `007` or a phone number, and so are text.
+    /// Returns None unless `text` is a plain number. One that looks like a code is text: `007`, `+4420`, or `12E3`, which
+    /// has an exponent but no point and no sign.
     fn of_digits(text: &str) -> Option<Self> {
-        let number = Number::parse_unless_code(text)?;
-        let is_code = matches!(number.whole, [b'0', _, ..]) || text.trim_start().starts_with('+');
+        let number = Number::parse(text.as_bytes())?;
+        let is_code = matches!(number.whole, [b'0', _, ..])
+            || text.trim_start().starts_with('+')
+            || (number.exponent.is_some() && !text.contains(['.', '+', '-']));
         Some(if is_code { Self::Text } else { Self::of_number(text) })
     }
 

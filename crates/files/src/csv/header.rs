@@ -96,11 +96,23 @@ fn title(options: &CsvOptions, scan: impl Fn(&CsvOptions) -> Option<Top>) -> Opt
         None => [b','].into_iter().chain(OTHER_DELIMITERS).map(|byte| char::from(byte).into()).collect(),
     };
     let (mut found, mut widest) = (None, 0);
-    for delimiter in delimiters {
-        let top = scan(&CsvOptions { delimiter: Some(delimiter), ..options.clone() })?;
+    // Spaces after the delimiters hide the quotes that follow them, so each delimiter is also tried with such spaces.
+    let trims = [options.trims_start, options.trims_start.or(Some(true))];
+    for (delimiter, trims_start) in delimiters.iter().flat_map(|delimiter| trims.map(|trims| (delimiter, trims))) {
+        let mut top = scan(&CsvOptions { delimiter: Some(delimiter.clone()), trims_start, ..options.clone() })?;
+        // A row with too many fields is a bad row, and adds no column.
+        let mut widths: Vec<_> = top.fields.iter().map(Vec::len).filter(|width| *width > 1).collect();
+        widths.sort_unstable();
+        let usual = widths.get(widths.len() / 2).copied().unwrap_or(1);
+        top.fields.iter_mut().for_each(|row| row.truncate(usual));
         let rows = heading::title_rows(&top.fields, |row| top.bounds[row - 1].end < top.bounds[row].start);
-        if rows == 0 && matches!(&top.fields[..], [first, second, ..] if first.len() > 1 && first.len() == second.len())
-        {
+        let starts_with_table = match &top.fields[..] {
+            [first, second, ..] => {
+                first.iter().filter(|name| !name.is_empty()).count() > 1 && first.len() == second.len()
+            }
+            _ => false,
+        };
+        if rows == 0 && starts_with_table {
             return None;
         }
         if rows > 0 && top.fields[rows].len() > widest {

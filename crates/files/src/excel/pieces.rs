@@ -40,10 +40,11 @@ impl Evidence {
     /// spreadsheet did not understand, are read all the same.
     pub fn inferred(&self, name: &str, activity: &Activity) -> Inferred {
         let survey = &self.survey;
-        if !self.has_values && survey.kinds.moments == 0 && !survey.needs_convention() {
+        if !(self.has_values || survey.kinds.moments > 0 || survey.needs_convention() || survey.is_text()) {
             return Inferred::default();
         }
-        Inferred::of(name, survey, Presumption::default(), activity)
+        // A spreadsheet that has kept `1.250` as text may well use decimal commas.
+        Inferred::of(name, survey, Presumption::Neither, activity)
     }
 }
 

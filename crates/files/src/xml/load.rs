@@ -9,7 +9,7 @@ use base::options::{Declared, Options};
 use base::time::Tz;
 use base::{Error, Result, bail, error};
 use data::tree::{Node, Shape, conform};
-use data::{Activity, Caster, Presumption, Spool, compact, plan, tasks, types};
+use data::{Activity, Caster, Presumption, Spool, Survey, compact, plan, tasks, types};
 use datafusion::arrow::array::{Array, ArrayRef};
 use datafusion::arrow::datatypes::{DataType, Fields};
 use datafusion::datasource::physical_plan::FileSource;
@@ -84,9 +84,11 @@ pub async fn load(load: &Load<'_>) -> Result<LogicalPlan> {
         all.other_names.append(&mut file.other_names);
         flawed.push((origin, flaws));
     }
+    let has_decimal_commas = all.surveys.values().any(Survey::has_decimal_commas);
+    let presumption = if has_decimal_commas { Presumption::Neither } else { Presumption::PlainNumbers };
     let infer = |(path, survey): (&String, _)| {
         let name = path[1..].strip_suffix(&format!(".{}", options.value_tag)).unwrap_or(&path[1..]);
-        (path.clone(), Inferred::of(name, survey, Presumption::default(), &pass.activity))
+        (path.clone(), Inferred::of(name, survey, presumption, &pass.activity))
     };
     let inferences: Inferences = all.surveys.iter().map(infer).collect();
     let leaf_type = |path: &str| inferences.get(path).map_or(types::TEXT, |inferred| inferred.data_type(zone));
