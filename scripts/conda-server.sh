@@ -1,7 +1,7 @@
 #!/bin/bash
 # Installs database servers from conda-forge, for the scripts that source this file.
 
-# conda_server NAME PACKAGE: installs the package unless it is there, and prints its folder.
+# conda_server NAME PACKAGE...: installs the packages unless they are there, and prints their folder.
 conda_server() {
     local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/tailrace/$1
     # Root runs PostgreSQL as another user, who cannot enter root's home.
@@ -13,7 +13,7 @@ conda_server() {
             echo "Install micromamba first: it fetches $2 from conda-forge." >&2
             return 1
         fi
-        micromamba create --yes --prefix "$prefix" --override-channels --channel conda-forge "$2" >&2 || return
+        micromamba create --yes --prefix "$prefix" --override-channels --channel conda-forge "${@:2}" >&2 || return
     fi
     echo "$prefix"
 }
