@@ -21,7 +21,7 @@ use super::rowwise::rowwise;
 use super::sliding::Afresh;
 use super::{Call, Function, Kind, apply, variable};
 use crate::operators::{Arithmetic, is_interval};
-use crate::value::{Site, Value, decimal};
+use crate::value::{Site, Value, decimal, has_part};
 
 /// Stands for the input order among an aggregate's sort keys, until the input is known.
 pub const INPUT_ORDER: &str = data::private_name!("input order");
@@ -111,9 +111,20 @@ pub const FUNCTIONS: &[Function] = &[
         let [value, key] = it.call.take([Any, Any])?;
         let function = if it.call.name == "min_by" { min_max::min_udaf() } else { min_max::max_udaf() };
         let site = it.call.site;
+        if has_part(&key.data_type, &|part| matches!(part, DataType::Map(..))) {
+            return Err(error!("maps cannot be compared"));
+        }
+        let is_flat = !key.data_type.is_nested()
+            && !has_part(&value.data_type, &|part| matches!(part, DataType::List(_) | DataType::Map(..)));
         let pair = site.structure(vec![("key".into(), site.comparable(key.clone())), ("value".into(), value)]);
         let pair = site.choose(vec![(key.expr.is_not_null(), pair)], Value::null())?;
-        Ok(site.field(it.compute(function, vec![pair.clone()], pair.data_type), "value")?.1)
+        let best = if is_flat {
+            it.compute(function, vec![pair.clone()], pair.data_type)
+        } else {
+            // DataFusion cannot compare arrays or maps inside a struct, and passes over the nulls in a key.
+            site.call(&format!("array_{}", function.name()), vec![collect(it, pair)?])?
+        };
+        Ok(site.field(best, "value")?.1)
     }),
     aggregate("first first_value any_value last last_value", |it| {
         let mut values = it.call.some(1, &[Any, Boolean])?;

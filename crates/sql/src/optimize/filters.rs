@@ -11,6 +11,9 @@ use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 use super::simplify::simplify;
 use crate::kernel::may_fail;
+use crate::value::Value;
+
+const MAX_PARTS_PAST_CUT: usize = 16;
 
 #[derive(Debug)]
 pub struct PushDownFilters;
@@ -33,12 +36,17 @@ impl OptimizerRule for PushDownFilters {
         let is_total = matches!(&input, LogicalPlan::Aggregate(aggregate) if aggregate.group_expr.is_empty());
         // A condition that can fail must not pass one that stays, which may be its guard.
         let mut is_guarded = matches!(&input, LogicalPlan::Projection(step) if step.expr.iter().any(Expr::is_volatile));
+        // An alias marks a cut in a long chain of projections, through each of which a condition grows.
+        let is_cut = matches!(&input, LogicalPlan::SubqueryAlias(_));
         let (mut moving, mut staying) = (Vec::new(), Vec::new());
         for condition in conditions {
             // On its way here a condition may have had constants put in the place of columns.
             for condition in split_conjunction_owned(simplify(condition, input.schema())?.data) {
+                let is_too_large = is_cut
+                    && Value::boolean(condition.clone()).count_parts(|part| part.as_literal().is_none())
+                        > MAX_PARTS_PAST_CUT;
                 // A join would test a volatile condition on both its sides, and a grouping for each row of a group.
-                if is_total || condition.is_volatile() || (is_guarded && may_fail(&condition)) {
+                if is_total || is_too_large || condition.is_volatile() || (is_guarded && may_fail(&condition)) {
                     is_guarded = true;
                     staying.push(condition);
                 } else {
