@@ -12,6 +12,7 @@ const REGIONS: &str = "select * from values (1, 'north'), (2, 'south') as v(id, 
 fn assert_refused(script: &str, edits: &[(&str, &str)]) {
     let (scratch, script) = (Scratch::new(), watching(script));
     scratch.drop_batch(0, &[order(1, "Acme", 2, 0)]);
+    fs::create_dir(scratch.path("more")).unwrap();
     scratch.until_idle(&script).rows();
     for (from, to) in edits {
         assert!(script.contains(from), "{from}");

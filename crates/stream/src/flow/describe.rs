@@ -2,6 +2,8 @@
 
 use base::Result;
 use data::plan::{self, column};
+use datafusion::common::ScalarValue;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment};
 use datafusion::logical_expr::{Case, Expr, LogicalPlan};
 
@@ -63,13 +65,17 @@ fn sources(node: &LogicalPlan) -> Vec<String> {
 
 /// Takes off the `case` with which the binder keeps an aggregate's argument from the rows that its `filter` drops.
 fn unguarded(argument: &Expr, filter: Option<&Expr>) -> Expr {
-    if let Expr::Case(Case { expr: None, when_then_expr, else_expr: None }) = argument
-        && let [(condition, value)] = &when_then_expr[..]
-        && Some(&**condition) == filter
-    {
-        return (**value).clone();
-    }
-    argument.clone()
+    let unguard = |part: Expr| {
+        if let Expr::Case(Case { expr: None, when_then_expr, else_expr }) = &part
+            && let [(condition, value)] = &when_then_expr[..]
+            && Some(&**condition) == filter
+            && else_expr.as_ref().is_none_or(|other| other.as_literal().is_some_and(ScalarValue::is_null))
+        {
+            return Ok(Transformed::yes((**value).clone()));
+        }
+        Ok(Transformed::no(part))
+    };
+    argument.clone().transform_up(unguard).map_or_else(|_| argument.clone(), |done| done.data)
 }
 
 impl Wording {

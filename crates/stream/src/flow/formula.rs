@@ -89,7 +89,11 @@ impl Formulas {
 
     /// A column that an operator has added keeps the name that the script gave it.
     fn column(&self, name: &str) -> String {
-        self.columns.get(name).cloned().unwrap_or_else(|| if name.starts_with('#') { "?".into() } else { quoted(name) })
+        match self.columns.get(name) {
+            Some(formula) => formula.clone(),
+            None if name.contains('#') || name.starts_with(operators::HIDDEN) => "?".into(),
+            None => quoted(name),
+        }
     }
 
     fn all<'a>(&self, expressions: impl IntoIterator<Item = &'a Expr>) -> Vec<String> {
@@ -146,7 +150,7 @@ impl Formulas {
         let from = self.type_of(value);
         let widens =
             from.is_signed_integer() && to.is_signed_integer() && from.primitive_width() < to.primitive_width();
-        if widens || (types::is_text(&from) && types::is_text(to)) {
+        if widens || types::name(&from) == types::name(to) {
             return self.formula(value);
         }
         // The day or the hour of an instant depends on the zone.
