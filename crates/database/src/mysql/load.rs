@@ -119,7 +119,8 @@ impl MySqlConnection {
                 let rows = str::from_utf8(&text[ends[first]..ends[last] - 1])?;
                 // A changed row counts twice, and one that stays as it was not at all. A lone row has no summary.
                 let affected = self.execute(&format!("{start}{rows}{ending}")).await?;
-                count += affected.saturating_sub(2 * self.reported("Duplicates: ").unwrap_or(affected / 2));
+                let changed = if ending.is_empty() { 0 } else { self.reported("Duplicates: ").unwrap_or(affected / 2) };
+                count += affected.saturating_sub(2 * changed);
                 self.refuse_warnings().await?;
                 first = last;
             }
