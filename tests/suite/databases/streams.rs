@@ -118,7 +118,7 @@ fn statements_run_for_each_row_and_values_stay_values() {
     both_ways(PRODUCTS, script, &batches, |db| {
         let rows = db.sql("select id, company, case when flag then 'yes' end, mark from t order by 1");
         assert_eq!(rows, ["1|'); drop table t; --|yes|?", "2|NULL|NULL|?"]);
-        assert!(db.load()[0]["ts"].as_str().unwrap().starts_with("2024-01-01T00:05:00"));
+        assert_eq!(db.sql("select ts from t where id = 1"), ["2024-01-01 00:05:00"]);
         db.stream(&script.replace("?, '?'", "'?'")).assert_error(&["has 3 `?`", "4 columns"]);
     });
 }
