@@ -1,5 +1,5 @@
 #!/bin/bash
-# Installs database servers from conda-forge, for the scripts that source this file.
+# Installs servers from conda-forge, for the scripts that source this file.
 
 # conda_server NAME PACKAGE...: installs the packages unless they are there, and prints their folder.
 conda_server() {

@@ -3,10 +3,10 @@
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Freed memory is kept a while for reuse, which a limit does not count. So under one, it goes back sooner.
-/// Call this before any other thread allocates.
+/// Makes the allocator return freed memory sooner if there is a memory limit, since the limit does not count memory
+/// that is kept for reuse. Call this before any other thread allocates.
 #[expect(unsafe_code, reason = "mimalloc's options have no safe setter")]
-pub fn suit(memory_limit: Option<usize>) {
+pub fn tune(memory_limit: Option<usize>) {
     const KEPT_MILLISECONDS: std::ffi::c_long = 25;
     if memory_limit.is_some() {
         // SAFETY: this only stores a number, which no other thread is reading yet.

@@ -155,7 +155,7 @@ pub fn bytes(text: &str) -> Result<usize, &'static str> {
         .parse::<f64>()
         .map_err(|_| "expected a size such as 512MB or 2GB")?;
     let bytes = (count * 1024f64.powi(unit.map_or(0, |unit| unit as i32 + 1))) as usize;
-    if bytes < tailrace::Settings::LEAST_MEMORY { Err("it must be at least 16MB") } else { Ok(bytes) }
+    if bytes < tailrace::Settings::MIN_MEMORY { Err("it must be at least 16MB") } else { Ok(bytes) }
 }
 
 fn moment(text: &str) -> Result<Moment, &'static str> {

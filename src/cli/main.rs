@@ -3,6 +3,7 @@
 mod allocator;
 mod arguments;
 mod cluster;
+mod logging;
 mod output;
 mod progress;
 mod prompt;
@@ -20,7 +21,7 @@ use clap::{CommandFactory, Parser};
 use output::{Extent, print};
 use progress::Progress;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tailrace::{Control, Result, Session, Settings, error};
+use tailrace::{Control, Error, ErrorKind, Result, Session, Settings, error};
 use tokio::signal::unix::{SignalKind, signal};
 
 /// Plans are trees that are walked by recursion, and a long script makes deep ones. Untouched stack costs nothing.
@@ -34,14 +35,19 @@ fn main() -> ExitCode {
     let files = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).ok();
     let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
-        let outcome = execute(&command);
+        let outcome = logging::start().and_then(|()| execute(&command));
         if let Err(error) = &outcome {
             writeln!(std::io::stderr(), "error: {error}").ok();
         }
         // Exiting here spares the time that freeing everything would take.
-        std::process::exit(outcome.is_err().into())
+        std::process::exit(outcome.map_or_else(|error| exit_status(&error), |()| 0))
     });
     thread.ok().and_then(|thread| thread.join().ok()).unwrap_or(ExitCode::FAILURE)
+}
+
+/// Status 75 is `EX_TEMPFAIL`, which tells a scheduler that the run is worth trying again.
+fn exit_status(error: &Error) -> i32 {
+    if error.kind() == ErrorKind::Unavailable { 75 } else { 1 }
 }
 
 fn runtime(threads: usize) -> std::io::Result<tokio::runtime::Runtime> {
@@ -58,11 +64,11 @@ fn execute(command: &Command) -> Result<()> {
         Command::Prompt(engine, _) => engine,
         Command::Completions { shell } => return print_completions(*shell),
         Command::Serve(arguments) => return arguments.run(),
-        Command::ServeWorker => return server::work(STACK_BYTES, allocator::suit),
+        Command::ServeWorker => return server::work(STACK_BYTES, allocator::tune, tailrace::connectors()),
         Command::Scheduler(scheduler) => return scheduler.run(),
         Command::Executor(executor) => return executor.run(),
     };
-    allocator::suit(engine.memory_limit);
+    allocator::tune(engine.memory_limit);
     let defaults = Settings::default();
     let settings = Settings {
         threads: engine.threads.map_or(defaults.threads, usize::from),
@@ -74,7 +80,9 @@ fn execute(command: &Command) -> Result<()> {
     };
     let runtime = runtime(settings.threads)?;
     let mut session = Session::new(&settings)?;
-    engine.variables.iter().for_each(|(name, value)| session.set(name, value));
+    for (name, value) in &engine.variables {
+        session.set(name, value);
+    }
     let outcome = match command {
         Command::Run(arguments) => runtime.block_on(run(&mut session, arguments)),
         Command::Check(input) => runtime.block_on(check(&mut session, input)),
@@ -93,12 +101,18 @@ fn execute(command: &Command) -> Result<()> {
 
 const INTERRUPTED: &str = "interrupted; any save in progress was rolled back";
 
-/// Ends at Ctrl-C or SIGTERM. If the run is too busy to notice, the process ends anyway, which commits nothing either.
-/// The first signal only asks streams to finish their micro-batch, within a time that one with an endless loop outlasts.
+fn interrupted() -> Error {
+    Error::new(INTERRUPTED).with_kind(ErrorKind::Interrupted)
+}
+
+/// Returns a future that ends at Ctrl-C or SIGTERM. If the run is too busy to notice, the process exits anyway, which
+/// commits nothing either. While streams run, the first signal only asks them to finish their micro-batch, and they get
+/// a limited time for that.
 fn stop_signal(streams: Control) -> Result<impl Future<Output = ()>> {
-    const PATIENCE: Duration = Duration::from_secs(5);
-    const LAST_BATCH: Duration = Duration::from_secs(20);
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    const GRACE_PERIOD: Duration = Duration::from_secs(5);
+    const LAST_BATCH_TIMEOUT: Duration = Duration::from_secs(20);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     Ok(async move {
         let mut signalled = async || {
             tokio::select! {
@@ -108,10 +122,10 @@ fn stop_signal(streams: Control) -> Result<impl Future<Output = ()>> {
         };
         signalled().await;
         if streams.stop() {
-            _ = tokio::time::timeout(LAST_BATCH, signalled()).await;
+            _ = tokio::time::timeout(LAST_BATCH_TIMEOUT, signalled()).await;
         }
         std::thread::spawn(|| {
-            std::thread::sleep(PATIENCE);
+            std::thread::sleep(GRACE_PERIOD);
             writeln!(std::io::stderr(), "error: {INTERRUPTED}").ok();
             std::process::exit(1)
         });
@@ -123,7 +137,7 @@ async fn run(session: &mut Session, arguments: &Run) -> Result<()> {
     session.mark_last_script();
     let stop = tokio::spawn(stop_signal(session.control())?);
     let cannot_write = |path: &Path, error| error!("cannot write {}: {error}", path.display());
-    // Made first, so that a script which has done its work does not then fail for its report.
+    // The file is created first, so that a script which has done its work does not then fail for its report.
     let report_file = arguments
         .report
         .as_deref()
@@ -132,12 +146,17 @@ async fn run(session: &mut Session, arguments: &Run) -> Result<()> {
     let progress = Progress::watch(session, arguments.output.format);
     let outcome = tokio::select! {
         biased;
-        _ = stop => Err(error!("{INTERRUPTED}")),
+        _ = stop => Err(interrupted()),
         outcome = session.run_with(script, async |rows| print(rows, arguments.output.format, Extent::All, &progress).await) => outcome.map(drop),
     };
     let outcome = outcome.and(progress.finish());
     let Some((path, mut file)) = report_file else { return outcome };
-    let report = serde_json::json!({ "error": outcome.as_ref().err().map(|error| error.message()), "statements": session.report() });
+    let failure = outcome.as_ref().err();
+    let report = serde_json::json!({
+        "error": failure.map(Error::message),
+        "kind": failure.map(Error::kind),
+        "statements": session.report(),
+    });
     outcome.and(writeln!(file, "{report:#}").map_err(|error| cannot_write(path, error)))
 }
 

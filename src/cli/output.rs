@@ -3,12 +3,12 @@
 use std::io::{ErrorKind, Write, stdout};
 
 use base::options::Options;
-use data::format::Style;
-use engine::{CsvLines, JsonLines, TextFormat};
+use files::{CsvLines, JsonLines, TextFormat};
 use rustix::termios::tcgetwinsize;
 use tailrace::arrow::array::RecordBatch;
 use tailrace::arrow::datatypes::SchemaRef;
 use tailrace::{Result, Rows, error};
+use types::format::Style;
 
 use crate::arguments::Format;
 use crate::progress::Progress;
@@ -39,7 +39,7 @@ pub async fn print(mut rows: Rows, format: Format, extent: Extent, progress: &Pr
     progress.aside(|| printer.finish()).map(drop)
 }
 
-/// Its methods say whether anyone is still reading.
+/// Prints batches to standard output. `add` and `finish` return false once the reader has closed the pipe.
 pub struct Printer {
     layout: Layout,
     text: Vec<u8>,
@@ -48,14 +48,15 @@ pub struct Printer {
 enum Layout {
     Table(Table),
     Lines(Box<dyn TextFormat>),
-    /// With what goes before the next row.
+    /// A JSON array, with the bytes that go before its next row.
     Array(&'static [u8]),
 }
 
 impl Printer {
-    /// Rows that go on from earlier ones have no header, unless they are drawn as a table of their own.
+    /// Starts the output. Unless `is_first`, it has no header, except for rows that are drawn as a table of their own.
     pub fn new(schema: SchemaRef, format: Format, is_first: bool) -> Result<Self> {
-        let (mut text, mut options) = (Vec::new(), Options::default());
+        let mut text = Vec::new();
+        let mut options = Options::default();
         options.insert("header".into(), "true".into())?;
         let layout = match format {
             Format::Table => Layout::Table(Table::new(&schema)),
@@ -100,6 +101,7 @@ impl Printer {
     }
 }
 
+/// Writes and clears the `text`. Returns false if the reader has closed the pipe.
 pub fn write(text: &mut Vec<u8>) -> Result<bool> {
     let mut out = stdout().lock();
     let written = out.write_all(text).and_then(|()| out.flush());

@@ -19,7 +19,7 @@ const REDRAW: Duration = Duration::from_millis(100);
 /// After this line, the padding ends short of the edge.
 const ROOM_FOR_ECHO: &str = "\n        \r";
 /// A log gets a stream's status at most this often.
-const BETWEEN_LOG_LINES: Duration = Duration::from_secs(10);
+const LOG_INTERVAL: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub struct Progress {
@@ -29,7 +29,7 @@ pub struct Progress {
 
 #[derive(Default)]
 struct Shown {
-    /// By the stream's name.
+    /// Each stream's status line, by the stream's name.
     streams: BTreeMap<String, StatusLine>,
     has_printed_rows: bool,
     /// Why printed rows could not be written.
@@ -43,8 +43,8 @@ struct StatusLine {
 }
 
 impl StatusLine {
-    fn log(&mut self, patience: Duration) {
-        if self.logged.as_ref().is_none_or(|(at, text)| *text != self.text && at.elapsed() >= patience) {
+    fn log(&mut self, min_interval: Duration) {
+        if self.logged.as_ref().is_none_or(|(at, text)| *text != self.text && at.elapsed() >= min_interval) {
             writeln!(std::io::stderr(), "{}", self.text).ok();
             self.logged = Some((Instant::now(), self.text.clone()));
         }
@@ -54,7 +54,8 @@ impl StatusLine {
 impl Progress {
     pub fn watch(session: &mut Session, format: Format) -> Self {
         let progress = Self { bar: ProgressBar::hidden(), shown: Arc::default() };
-        let (own, streams) = (progress.clone(), session.control());
+        let own = progress.clone();
+        let streams = session.control();
         session.listen(move |event| match event {
             Event::Started(label) => own.bar.set_prefix(label.to_owned()),
             Event::Note(note) => _ = own.aside(|| writeln!(std::io::stderr(), "note: {note}")),
@@ -62,11 +63,15 @@ impl Progress {
             Event::Streaming(status) => own.show_status(status),
             Event::Rows(rows) => match own.print(rows, format) {
                 Ok(true) => {}
-                outcome => (own.shown().failure, _) = (outcome.err(), streams.stop()),
+                outcome => {
+                    streams.stop();
+                    own.shown().failure = outcome.err();
+                }
             },
         });
         if std::io::stderr().is_terminal() {
-            let (own, activity) = (progress.clone(), session.activity());
+            let own = progress.clone();
+            let activity = session.activity();
             std::thread::spawn(move || own.draw(&activity));
         }
         progress
@@ -82,8 +87,9 @@ impl Progress {
                 .unwrap_or_else(|_| ProgressStyle::default_bar())
         };
         let measured = style("{spinner} {prefix} {bar:30} {percent}% read {msg} {elapsed}");
-        let (endless, streaming, bar) =
-            (style("{spinner} {prefix} {msg} {elapsed}"), style("{spinner} {msg}"), &self.bar);
+        let endless = style("{spinner} {prefix} {msg} {elapsed}");
+        let streaming = style("{spinner} {msg}");
+        let bar = &self.bar;
         std::thread::sleep(QUIET_START);
         bar.set_draw_target(ProgressDrawTarget::stderr());
         while !bar.is_finished() {
@@ -110,7 +116,7 @@ impl Progress {
         let line = shown.streams.entry(status.name.clone()).or_default();
         line.text = status.to_string();
         if !std::io::stderr().is_terminal() {
-            line.log(BETWEEN_LOG_LINES);
+            line.log(LOG_INTERVAL);
         }
     }
 
@@ -129,7 +135,9 @@ impl Progress {
     pub fn finish(self) -> Result<()> {
         self.bar.finish_and_clear();
         let mut shown = self.shown();
-        shown.streams.values_mut().for_each(|line| line.log(Duration::ZERO));
+        for line in shown.streams.values_mut() {
+            line.log(Duration::ZERO);
+        }
         shown.failure.take().map_or(Ok(()), Err)
     }
 }

@@ -65,18 +65,20 @@ impl Serve {
                 allows_env: self.allow_env,
                 allows_python: self.allow_python,
             },
-            most_memory: self.max_memory,
-            most_jobs: self.max_jobs.into(),
-            most_sessions: self.max_sessions.into(),
+            max_memory: self.max_memory,
+            max_jobs: self.max_jobs.into(),
+            max_sessions: self.max_sessions.into(),
             timeout: self.timeout,
             session_timeout: self.session_timeout,
         })
     }
 
     pub fn run(&self) -> Result<()> {
-        let (config, token) = (self.config()?, Token::from_environment()?);
+        let config = self.config()?;
+        let token = Token::from_environment()?;
         tokio::runtime::Runtime::new()?.block_on(async {
-            let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+            let mut interrupt = signal(SignalKind::interrupt())?;
+            let mut terminate = signal(SignalKind::terminate())?;
             let listener = TcpListener::bind(&self.listen).await;
             let listener = listener.map_err(|error| error!("cannot listen on {}: {error}", self.listen))?;
             let fragment = token.made_here().map(|token| format!("#token={token}")).unwrap_or_default();

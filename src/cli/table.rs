@@ -1,18 +1,20 @@
 //! Tables for people to read.
 
-use data::format::{self, Style};
-use engine::TextFormat;
+use comfy_table::{CellAlignment, ColumnConstraint, ContentArrangement, Width};
+use files::TextFormat;
 use tailrace::Result;
 use tailrace::arrow::array::RecordBatch;
 use tailrace::arrow::datatypes::SchemaRef;
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use types::format::{self, Style};
 
-const MOST_ROWS: usize = 100;
-const MOST_CELL_CHARS: usize = 400;
+const MAX_ROWS: usize = 100;
+const MAX_CELL_CHARS: usize = 400;
 /// Cells wrap to fit the screen, but to no less than this, which leaves times and most numbers whole.
-const LEAST_WRAP: usize = 32;
+const MIN_WRAP: u16 = 32;
+/// The lines round the table, between its columns and under its header, in the order of `comfy_table`'s presets.
+const LINES: &str = "││──├─┼┤│    ┬┴┌┐└┘";
 
-/// The first rows as text in which no character can steer a terminal.
+/// Formats the first rows as text, with control characters escaped so that none can affect a terminal.
 fn cells(batch: &RecordBatch, rows: usize) -> Result<Vec<Vec<String>>> {
     let writers = batch
         .columns()
@@ -30,31 +32,6 @@ fn printable(text: &str) -> String {
     text.chars().map(|c| if c.is_control() { c.escape_debug().to_string() } else { c.to_string() }).collect()
 }
 
-/// The widths of columns, with the widest cut down so that the table fits the screen, if it can.
-fn fitted(widths: Vec<usize>, screen: Option<usize>) -> Vec<usize> {
-    let fits = |most: &usize| Some(widths.iter().map(|width| width.min(most) + 3).sum()) < screen;
-    let most = (LEAST_WRAP..screen.unwrap_or(0)).rev().find(fits).unwrap_or(usize::MAX);
-    widths.iter().map(|width| most.min(*width)).collect()
-}
-
-/// The cell in lines no wider than `width`, which end after a space where there is one.
-fn wrapped(mut cell: &str, width: usize) -> Vec<&str> {
-    let mut lines = Vec::new();
-    while cell.width() > width {
-        let mut used = 0;
-        let overflows = |c: char| {
-            used += c.width().unwrap_or(0);
-            used > width
-        };
-        let Some(full) = cell.find(overflows) else { break };
-        let (line, rest) = cell.split_at(cell[..full].rfind(' ').map_or(full, |space| space + 1));
-        lines.push(line);
-        cell = rest;
-    }
-    lines.push(cell);
-    lines
-}
-
 pub struct Table {
     schema: SchemaRef,
     rows: Vec<Vec<String>>,
@@ -69,77 +46,67 @@ impl Table {
 
     pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {
         self.count += batch.num_rows();
-        self.rows.extend(cells(batch, MOST_ROWS - self.rows.len())?);
+        self.rows.extend(cells(batch, MAX_ROWS - self.rows.len())?);
         Ok(())
     }
 
-    /// Whether it has more rows than it shows. If so, the rest need not be added.
+    /// Whether the table has more rows than it shows. If so, the caller need not add the rest.
     pub fn end_if_full(&mut self) -> bool {
-        self.is_counted = self.count <= MOST_ROWS;
+        self.is_counted = self.count <= MAX_ROWS;
         !self.is_counted
     }
 
-    /// `screen` is the terminal's width.
+    /// Draws the table, with a line below it if something is left out. `screen` is the terminal's width.
     pub fn drawn(mut self, screen: Option<usize>) -> String {
         let mut is_cut = false;
-        for (cell, end) in self
-            .rows
-            .iter_mut()
-            .flatten()
-            .filter_map(|cell| cell.char_indices().nth(MOST_CELL_CHARS).map(|(end, _)| end).map(|end| (cell, end)))
-        {
-            cell.replace_range(end.., "…");
-            is_cut = true;
+        for cell in self.rows.iter_mut().flatten() {
+            if let Some((end, _)) = cell.char_indices().nth(MAX_CELL_CHARS) {
+                cell.replace_range(end.., "…");
+                is_cut = true;
+            }
         }
-        let names: Vec<_> = self.schema.fields().iter().map(|field| printable(field.name())).collect();
-        let widths: Vec<_> = (0..names.len())
-            .map(|at| self.rows.iter().chain([&names]).map(|row| row[at].width()).max().unwrap_or(0))
-            .collect();
-        let widths = fitted(widths, screen);
-        let rule = |[left, middle, right]: [&str; 3]| {
-            format!(
-                "{left}{}{right}\n",
-                widths.iter().map(|width| "─".repeat(width + 2)).collect::<Vec<_>>().join(middle)
-            )
-        };
-        let line = |row: &Vec<String>| {
-            let cells: Vec<_> = row.iter().zip(&widths).map(|(cell, width)| wrapped(cell, *width)).collect();
-            let part = |at: usize| {
-                let padded = cells.iter().zip(&widths).zip(self.schema.fields()).map(|((lines, width), field)| {
-                    let text = lines.get(at).copied().unwrap_or_default();
-                    let padding = " ".repeat(width.saturating_sub(text.width()));
-                    if field.data_type().is_numeric() { padding + text } else { text.to_owned() + &padding }
-                });
-                format!("│ {} │\n", padded.collect::<Vec<_>>().join(" │ "))
-            };
-            (0..cells.iter().map(Vec::len).max().unwrap_or(1)).map(part).collect::<String>()
-        };
+        let mut table = comfy_table::Table::new();
+        table.load_preset(LINES);
+        table.set_header(self.schema.fields().iter().map(|field| printable(field.name())));
+        table.add_rows(self.rows);
+        for (column, field) in table.column_iter_mut().zip(self.schema.fields()) {
+            if field.data_type().is_numeric() {
+                column.set_cell_alignment(CellAlignment::Right);
+            }
+        }
+        if let Some(screen) = screen {
+            wrap_to_fit(&mut table, screen.try_into().unwrap_or(u16::MAX));
+        }
         let footer = match self.count {
             _ if !self.is_counted => {
-                format!("the first {MOST_ROWS} rows are shown; count(*) tells how many there are\n")
+                format!("the first {MAX_ROWS} rows are shown; count(*) tells how many there are\n")
             }
-            count if count > MOST_ROWS => {
-                format!("{count} rows, of which the first {MOST_ROWS} are shown; --format csv prints all\n")
+            count if count > MAX_ROWS => {
+                format!("{count} rows, of which the first {MAX_ROWS} are shown; --format csv prints all\n")
             }
             _ if is_cut => "long values are cut short; --format csv prints them whole\n".to_owned(),
             0 => "no rows\n".to_owned(),
             _ => String::new(),
         };
-        [
-            rule(["┌", "┬", "┐"]),
-            line(&names),
-            rule(["├", "┼", "┤"]),
-            self.rows.iter().map(line).collect(),
-            rule(["└", "┴", "┘"]),
-            footer,
-        ]
-        .concat()
+        format!("{table}\n{footer}")
+    }
+}
+
+/// Wraps the widest columns so that the table fits the screen. A table that cannot fit is left as it is.
+fn wrap_to_fit(table: &mut comfy_table::Table, screen: u16) {
+    const PADDING: u16 = 2;
+    let widths = table.column_max_content_widths();
+    let min_widths: Vec<_> = widths.iter().map(|width| MIN_WRAP.min(*width) + PADDING).collect();
+    let lines = min_widths.len() + 1;
+    if min_widths.iter().copied().map(usize::from).sum::<usize>() + lines <= screen.into() {
+        table.set_content_arrangement(ContentArrangement::Dynamic).set_width(screen);
+        table.set_constraints(min_widths.into_iter().map(|width| ColumnConstraint::LowerBoundary(Width::Fixed(width))));
     }
 }
 
 pub struct Markdown(pub SchemaRef);
 
-/// Values stay text: nothing in them becomes markup, HTML or a new cell.
+/// Writes one row of a Markdown table. Values are escaped, so nothing in them becomes markup, HTML or a new cell.
 fn markdown_line(cells: impl Iterator<Item = String>, out: &mut Vec<u8>) {
     for cell in cells {
         out.extend_from_slice(b"| ");
@@ -149,9 +116,8 @@ fn markdown_line(cells: impl Iterator<Item = String>, out: &mut Vec<u8>) {
             match byte {
                 b'<' => out.extend_from_slice(b"&lt;"),
                 b'&' => out.extend_from_slice(b"&amp;"),
-                _ => {
-                    out.extend((is_emphasis || b"\\|`*[]~".contains(&byte)).then_some(b'\\').into_iter().chain([byte]))
-                }
+                _ if is_emphasis || b"\\|`*[]~".contains(&byte) => out.extend([b'\\', byte]),
+                _ => out.push(byte),
             }
         }
         out.push(b' ');
@@ -170,6 +136,9 @@ impl TextFormat for Markdown {
     }
 
     fn rows(&self, batch: &RecordBatch, out: &mut Vec<u8>) -> Result<()> {
-        cells(batch, usize::MAX).map(|rows| rows.into_iter().for_each(|row| markdown_line(row.into_iter(), out)))
+        for row in cells(batch, usize::MAX)? {
+            markdown_line(row.into_iter(), out);
+        }
+        Ok(())
     }
 }

@@ -1,10 +1,13 @@
 //! The Rust API, and what only it can reach.
 
 use tailrace::arrow::util::pretty::pretty_format_batches;
-use tailrace::{Exchange, Session, Settings};
+use tailrace::{ErrorKind, Exchange, Session, Settings};
 
-use crate::support::project_path;
+use crate::support::{Scratch, project_path};
 
+#[path = "../../examples/connector.rs"]
+#[expect(dead_code, reason = "its `main` is not called here")]
+mod connector;
 #[path = "../../examples/extension.rs"]
 #[expect(dead_code, reason = "its `main` is not called here")]
 mod extension;
@@ -25,6 +28,41 @@ async fn a_programs_own_extension_gets_its_macro() {
     let table = extension::top_sales().await.unwrap();
     assert_eq!(table.lines().skip(3).take(2).collect::<Vec<_>>(), ["| south  | 40     |", "| west   | 25     |"]);
     assert_eq!(table.lines().count(), 6);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_programs_own_connector_takes_tables_and_streams() {
+    let mut session = Session::new(&Settings { until_idle: true, ..Settings::default() }).unwrap();
+    session.add_connector(connector::Shelf::default());
+    let script = "select id from range(4) as t; save overwrite t as shelf.`a`;
+                  load shelf.`a` as u; select sum(id) * 7 as n from u;";
+    assert!(printed(&mut session, script).await.contains("| 42 |"));
+    assert!(printed(&mut session, "!show datasources;").await.contains("shelf"));
+    assert!(session.run("load shelf.`b` as v;").await.unwrap_err().message().contains("the slot `b` is empty"));
+    let error = session.run(r#"load shelf.`a` where size="1" as v;"#).await.unwrap_err();
+    assert_eq!((error.kind(), error.message()), (ErrorKind::Script, "unknown option `size`"));
+
+    let scratch = Scratch::new();
+    scratch.write("in/1.csv", "n\n5\n6\n");
+    let stream = format!(
+        r#"set streamName="s"; load streamCsv.`{}` where header="true" as arriving;
+           save append arriving as shelf.`b` where checkpointLocation="{}";"#,
+        scratch.path("in").display(),
+        scratch.path("state").display()
+    );
+    session.run(stream.as_str()).await.unwrap();
+    let script = "load shelf.`b` as v; select sum(cast(n as int)) as n from v;";
+    assert!(printed(&mut session, script).await.contains("| 11 |"));
+}
+
+#[tokio::test]
+async fn a_connector_that_is_left_out_says_how_to_get_it() {
+    let mut session = Session::new(&Settings::default()).unwrap();
+    session.add_connector(tailrace::connector::MissingConnector("kafka"));
+    for script in ["load kafka.`t` as t;", "select 1 as n as t; save append t as kafka.`t`;"] {
+        let error = session.run(script).await.unwrap_err();
+        assert!(error.advice().unwrap().contains("--features kafka"), "{error}");
+    }
 }
 
 #[tokio::test]

@@ -17,6 +17,13 @@ pub fn project_path(relative: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(relative)
 }
 
+/// Returns the Python into which `scripts/test` has installed moto and the readers of Parquet.
+pub fn tools_python() -> PathBuf {
+    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let cache = variable("XDG_CACHE_HOME").unwrap_or_else(|| variable("HOME").unwrap().join(".cache"));
+    variable("TAILRACE_TEST_PYTHON").unwrap_or(cache.join("tailrace/python-tools/bin/python"))
+}
+
 /// Whether the condition came to hold. The limit only keeps a broken test from hanging.
 #[must_use]
 pub fn wait_until(mut condition: impl FnMut() -> bool) -> bool {
@@ -93,7 +100,18 @@ impl Outcome {
     /// The script must have failed, with each of `words` in its message.
     #[track_caller]
     pub fn assert_error(&self, words: &[&str]) {
-        assert_eq!(self.status, Some(1), "expected an error with {words:?}, and got {self:?}");
+        self.assert_failure(1, words);
+    }
+
+    /// The script must have failed in a way that is worth another try, with each of `words` in its message.
+    #[track_caller]
+    pub fn assert_unavailable(&self, words: &[&str]) {
+        self.assert_failure(75, words);
+    }
+
+    #[track_caller]
+    fn assert_failure(&self, status: i32, words: &[&str]) {
+        assert_eq!(self.status, Some(status), "expected an error with {words:?}, and got {self:?}");
         words.iter().for_each(|word| assert!(self.stderr.contains(word), "`{word}` is not in: {}", self.stderr));
     }
 }

@@ -1,6 +1,6 @@
-//! Names ignore letter case, and a wrong one gets a suggestion.
+//! Compares, quotes and splits names. Names ignore letter case, and a misspelt one gets a suggestion.
 
-/// The form in which names are compared.
+/// Returns the form in which names are compared.
 pub fn fold(name: &str) -> String {
     name.to_lowercase()
 }
@@ -14,7 +14,7 @@ pub fn distance(a: &str, b: &str) -> usize {
     strsim::osa_distance(a, b)
 }
 
-/// The known name that `name` most likely misspells.
+/// Returns the known name that `name` most likely misspells, or None if none is close.
 pub fn nearest<'a>(name: &str, known: &[&'a str]) -> Option<&'a str> {
     let name = fold(name);
     let tolerance = (name.chars().count() / 3).max(1);
@@ -27,7 +27,7 @@ pub fn nearest<'a>(name: &str, known: &[&'a str]) -> Option<&'a str> {
     known.iter().filter_map(|known| Some((distance(known)?, *known))).min().map(|(_, known)| known)
 }
 
-/// The first name that repeats an earlier one.
+/// Returns the first name that repeats an earlier one, ignoring case.
 pub fn repeated<'a>(names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let mut seen = std::collections::HashSet::new();
     names.into_iter().find(|name| !seen.insert(fold(name)))
@@ -57,11 +57,21 @@ pub fn unquote(name: &str) -> String {
     }
 }
 
-/// A user's value as an error message shows it: quoted, and short.
+/// Quotes and shortens a user's value for an error message.
 pub fn shown(value: &str) -> String {
-    const MOST_CHARS: usize = 80;
-    match value.char_indices().nth(MOST_CHARS) {
+    const MAX_CHARS: usize = 80;
+    match value.char_indices().nth(MAX_CHARS) {
         Some((cut, _)) => format!("{:?}…", &value[..cut]),
         None => format!("{value:?}"),
     }
+}
+
+/// Splits text into its runs of letters, digits and underscores.
+pub fn words(text: &str) -> impl DoubleEndedIterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
+}
+
+/// Whether the statement `text` may refer to `table`. Both must be in lower case.
+pub fn mentions(text: &str, table: &str) -> bool {
+    text.contains(table) && words(table).all(|part| words(text).any(|word| word == part))
 }

@@ -12,7 +12,7 @@ pub struct Number<'a> {
 }
 
 impl<'a> Number<'a> {
-    /// Spaces round the number are allowed.
+    /// Parses a number, which may have spaces round it. Returns None for any other text.
     pub fn parse(text: &'a [u8]) -> Option<Self> {
         let digits = |text: &'a [u8]| text.split_at(text.iter().take_while(|byte| byte.is_ascii_digit()).count());
         let (negative, rest) = match text.trim_ascii() {
@@ -29,7 +29,7 @@ impl<'a> Number<'a> {
         (whole.len() + fraction.len() > 0).then_some(Self { negative, whole, fraction, exponent })
     }
 
-    /// The significant digits, and how many places the decimal point stands right of the first.
+    /// Returns the significant digits, and how many places the decimal point stands to the right of where they start.
     fn significant(&self) -> (impl Iterator<Item = u8> + Clone, i64) {
         let digits = self.whole.iter().chain(self.fraction).map(|digit| digit - b'0');
         let leading = digits.clone().take_while(|digit| *digit == 0).count();
@@ -39,7 +39,7 @@ impl<'a> Number<'a> {
         (digits.skip(leading).take(count), if count == 0 { 0 } else { point })
     }
 
-    /// How many digits the value needs before its decimal point, and after it.
+    /// Returns how many digits the value needs before its decimal point, and how many after it.
     pub fn digits(&self) -> (u64, u64) {
         let (digits, point) = self.significant();
         (point.max(0) as u64, (digits.count() as i64 - point).max(0) as u64)
@@ -49,7 +49,8 @@ impl<'a> Number<'a> {
         self.significant().0.count()
     }
 
-    /// The value times ten to the `scale`, rounded half away from zero, and whether that is exact.
+    /// Returns the value times ten to the `scale`, rounded half away from zero, and whether that is exact. Returns None
+    /// on overflow.
     pub fn scaled(&self, scale: i8) -> Option<(i128, bool)> {
         let (mut digits, point) = self.significant();
         let kept = point + i64::from(scale);

@@ -9,7 +9,7 @@ pub struct Options(Vec<(Text, Text)>);
 
 #[derive(Clone, Copy, Debug)]
 pub struct OptionSpec {
-    /// Spellings, separated by `|`. An ending in capitals, as in `strategy.COLUMN`, stands for any name.
+    /// The option's spellings, separated by `|`. An ending in capitals, as in `strategy.COLUMN`, stands for any name.
     pub key: &'static str,
     pub default: Option<&'static str>,
     pub required: bool,
@@ -17,7 +17,9 @@ pub struct OptionSpec {
     pub help: &'static str,
 }
 
-/// A set of options; see [`options!`](crate::options!).
+/// A struct that is read from a statement's options. [`options!`](crate::options!) implements it.
+///
+/// `SPECS` must list every key that `read` looks at, since help and errors for unknown keys come from that list.
 pub trait Declared: Sized {
     const SPECS: &'static [OptionSpec];
 
@@ -31,7 +33,10 @@ pub trait Declared: Sized {
     }
 }
 
-/// A type that one option's text can spell.
+/// A type that can be parsed from the text of one option.
+///
+/// An error from `parse` need only say what is wrong with the text: the caller adds the option's name and position.
+/// `CHOICES` lists the allowed words for the help, if the type has a fixed set of them.
 pub trait Value: Sized {
     const CHOICES: &'static [&'static str] = &[];
 
@@ -39,6 +44,9 @@ pub trait Value: Sized {
 }
 
 /// A type that a declaration's field can have: a [`Value`], an `Option` of one, or a [`Family`].
+///
+/// The type decides what an absent or repeated option means. `OPTIONAL` must be true if `read` succeeds when the option
+/// is absent and has no default.
 pub trait Field: Sized {
     const OPTIONAL: bool;
     const CHOICES: &'static [&'static str];
@@ -105,23 +113,39 @@ macro_rules! choice {
 }
 
 options! {
-    /// For whatever takes no options.
+    /// The options of a statement that takes none.
     pub struct NoOptions {}
 }
 
 impl OptionSpec {
+    /// Returns what the help shows as the option's default.
+    pub fn default_text(&self) -> String {
+        if self.required { "required".into() } else { self.default.unwrap_or_default().into() }
+    }
+
+    /// Returns the option's help, with its choices if the help does not name them all.
+    pub fn full_help(&self) -> String {
+        let choices: Vec<_> = self.choices.iter().map(|choice| format!("`{choice}`")).collect();
+        if choices.iter().all(|choice| self.help.contains(choice)) {
+            self.help.to_owned()
+        } else {
+            format!("{} One of {}.", self.help, choices.join(", "))
+        }
+    }
+
     #[doc(hidden)]
     pub const fn of<F: Field>(key: &'static str, default: &[&'static str], help: &'static str) -> Self {
         let default = default.first().copied();
         Self { key, default, required: !F::OPTIONAL && default.is_none(), choices: F::CHOICES, help: help.trim_ascii() }
     }
 
-    /// The usual spelling.
+    /// Returns the option's first, and usual, spelling.
     pub fn name(&self) -> &'static str {
         self.key.split('|').next().unwrap_or_default()
     }
 
-    /// If `key` is this option: what it has in place of the ending in capitals, or else nothing.
+    /// Matches `key` against this option, and returns None if it is another option. For `strategy.COLUMN`, returns the
+    /// text in place of `COLUMN`; for a plain option, returns an empty string.
     fn member<'a>(&self, key: &'a str) -> Option<&'a str> {
         self.key.split('|').find_map(|spelling| {
             let prefix = spelling.trim_end_matches(|c: char| c.is_ascii_uppercase());
@@ -152,7 +176,7 @@ impl Options {
         Some(self.0.remove(at).1)
     }
 
-    /// Those that are not among the `declared`, which another part reads.
+    /// Returns the options that are not among the `declared` ones.
     pub fn without(&self, declared: &[&[OptionSpec]]) -> Self {
         let is_other = |key: &Text| declared.iter().copied().flatten().all(|spec| spec.member(key).is_none());
         Self(self.0.iter().filter(|(key, _)| is_other(key)).cloned().collect())
@@ -215,7 +239,7 @@ impl<T: Value> Field for T {
     }
 }
 
-/// Options that share a prefix, such as `strategy.COLUMN`: each ending with its value.
+/// Options that share a prefix, such as `strategy.COLUMN`. Each entry is a key's ending and its value.
 #[derive(Clone, Debug)]
 pub struct Family<T>(pub Vec<(String, T)>);
 
@@ -241,7 +265,7 @@ impl Value for Name {
     }
 }
 
-/// Names between commas; no text is no names.
+/// Parses names that are separated by commas. Empty text gives an empty list.
 impl Value for Vec<Name> {
     fn parse(text: &Text) -> Result<Self> {
         let parts = names::split(text, ',').into_iter().filter(|part| !part.is_empty());
@@ -277,8 +301,8 @@ impl From<Micros> for std::time::Duration {
     }
 }
 
-/// Statements that options number, as in `statement-0`, in that order.
 impl Family<Text> {
+    /// Returns the values of numbered options, such as `statement-0`, in the order of their numbers.
     pub fn by_number(&self, prefix: &str) -> Result<Vec<Text>> {
         let numbered = self.0.iter().map(|(number, text)| {
             Ok((number.parse::<u32>().map_err(|_| error!("`{prefix}-{number}` must end in a number"))?, text))

@@ -46,7 +46,7 @@ static SPELLINGS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
 
 static SECRET_KEY: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(&format!("(?i){SECRET_NAME}$")).ok());
 
-/// Finds what is spelt as a secret.
+/// Finds the byte ranges of the values that are written as secrets, as in `password="…"`.
 fn spelt(text: &str) -> impl Iterator<Item = Range<usize>> {
     // A lone variable is no secret, and an error may be about its name.
     let is_variable = |value: &str| value.starts_with("${") && value.find('}') == Some(value.len() - 1);
@@ -67,12 +67,16 @@ impl Secrets {
     }
 
     pub fn add_all(&mut self, others: &Self) {
-        others.0.iter().for_each(|secret| self.add(secret));
+        for secret in &others.0 {
+            self.add(secret);
+        }
     }
 
-    /// Adds the secrets among a statement's options. Call it before any check of them.
+    /// Adds the secrets among a statement's options. Call it before checking the options, whose errors may quote them.
     pub fn add_from(&mut self, options: &Options) {
-        options.iter().for_each(|(key, value)| self.add_option(key, value));
+        for (key, value) in options.iter() {
+            self.add_option(key, value);
+        }
     }
 
     /// Adds the value if the key names, or misspells, a secret. Also adds the secrets that are spelt inside the value.
@@ -102,7 +106,8 @@ impl Secrets {
         Self::show_blots(&self.blot(text))
     }
 
-    /// Hides only the secrets that are known. It is for the user's own text, in which others only look like one.
+    /// Hides only the secrets that were added. Use it for the user's own text, in which other values may merely look
+    /// like secrets.
     pub fn hide_known(&self, text: &str) -> String {
         Self::show_blots(&self.blot_known_and(text, std::iter::empty()))
     }
@@ -121,7 +126,9 @@ impl Secrets {
         let known = known.map(|(at, secret)| at..at + secret.len()).filter(stands_alone);
         let mut bytes = text.as_bytes().to_vec();
         for range in others.chain(known) {
-            bytes[range].iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = 0);
+            for byte in bytes[range].iter_mut().filter(|byte| **byte != b'\n') {
+                *byte = 0;
+            }
         }
         String::from_utf8_lossy(&bytes).into_owned()
     }

@@ -10,7 +10,7 @@ const POSITIONS: u64 = 1 << 31;
 #[derive(Clone, Default)]
 pub struct Sources {
     scripts: Vec<Script>,
-    /// How many positions these and their siblings have given out. They start again after [`POSITIONS`].
+    /// How many positions this set and its siblings have given out. Positions wrap round at [`POSITIONS`].
     taken: Arc<AtomicU64>,
 }
 
@@ -50,7 +50,7 @@ impl Sources {
         Ok(Text::at(text, start))
     }
 
-    /// No scripts so far. A position among these is never mistaken for one among those.
+    /// Makes an empty set of scripts that shares this set's counter, so that their positions do not overlap.
     pub fn sibling(&self) -> Self {
         Self { scripts: Vec::new(), taken: self.taken.clone() }
     }
@@ -61,7 +61,7 @@ impl Sources {
             .rfind(|script| (script.start..=script.start + script.text.len() as u32).contains(&span.start))
     }
 
-    /// The script's name, and the line.
+    /// Returns the name of the script that holds `span`, and the number of its line, from 1.
     pub fn line_of(&self, span: Span) -> Option<(String, usize)> {
         let script = self.script_of(span)?;
         let offset = (span.start - script.start) as usize;
@@ -69,7 +69,7 @@ impl Sources {
     }
 
     pub fn locate(&self, span: Span, secrets: &Secrets) -> Option<Location> {
-        const MOST_CHARS: usize = 120;
+        const MAX_CHARS: usize = 120;
         let script = self.script_of(span)?;
         let text = secrets.blot(&script.text);
         let start = text.floor_char_boundary((span.start - script.start) as usize);
@@ -78,13 +78,13 @@ impl Sources {
         let end = text.ceil_char_boundary(span.end.saturating_sub(script.start) as usize).clamp(start, line_end);
         let column = text[line_start..start].chars().count();
         let excerpt = |part: &str, skip: usize| {
-            Secrets::show_blots(part).chars().skip(skip).take(MOST_CHARS).collect::<String>().replace('\t', " ")
+            Secrets::show_blots(part).chars().skip(skip).take(MAX_CHARS).collect::<String>().replace('\t', " ")
         };
         Some(Location {
             file: script.name.clone(),
             line: text[..start].matches('\n').count() + 1,
             column: column + 1,
-            before: excerpt(&text[line_start..start], column.saturating_sub(MOST_CHARS)),
+            before: excerpt(&text[line_start..start], column.saturating_sub(MAX_CHARS)),
             marked: excerpt(&text[start..end], 0),
             after: excerpt(&text[end..line_end], 0),
         })

@@ -1,14 +1,14 @@
 //! Script text that remembers, for each byte, where it was written and whether a variable supplied it.
 //!
-//! The first gives errors their line after macros and variables are expanded. The second keeps a value
-//! text: a quote or backslash that a variable supplied cannot end a string that was opened outside it.
+//! The origin lets an error name its line after macros and variables are expanded. The other mark prevents injection: a
+//! quote or a backslash that a variable supplied cannot end a string that was opened outside it.
 
 use std::fmt;
 use std::ops::{Deref, Range};
 
 use crate::{Result, Span, bail};
 
-const MOST_BYTES: usize = 32 << 20;
+const MAX_BYTES: usize = 32 << 20;
 const NOWHERE: u32 = u32::MAX;
 
 #[derive(Clone, Default)]
@@ -48,8 +48,8 @@ impl Text {
     }
 
     pub fn check_size(bytes: usize) -> Result<()> {
-        if bytes > MOST_BYTES {
-            bail!("a script or a variable may hold at most {} MB of text", MOST_BYTES >> 20);
+        if bytes > MAX_BYTES {
+            bail!("a script or a variable may hold at most {} MB of text", MAX_BYTES >> 20);
         }
         Ok(())
     }
@@ -66,7 +66,7 @@ impl Text {
         self.span_of(0..self.len())
     }
 
-    /// Where `range` was written. An empty range stands for the byte at it, or the last byte.
+    /// Returns where `range` was written. An empty range stands for the byte at its start, or else the last byte.
     pub fn span_of(&self, range: Range<usize>) -> Option<Span> {
         let first = range.start.min(self.len().checked_sub(1)?);
         let marks = &self.marks[first..range.end.clamp(first + 1, self.len())];
@@ -108,15 +108,16 @@ impl Text {
         self.marks.get(at).is_some_and(|mark| mark.depth <= self.marks[opening].depth)
     }
 
-    /// The end of the `${…}` that starts at `start`, whose own quotes do not count.
+    /// Returns the end of the `${…}` that starts at `start`, if one does. Quotes inside it have no effect.
     pub fn placeholder_end(&self, start: usize) -> Option<usize> {
-        const MOST_BYTES: usize = 512;
+        const MAX_BYTES: usize = 512;
         let rest = self.as_bytes()[start..].strip_prefix(b"${").filter(|_| self.is_written(start))?;
-        let stop = rest.iter().take(MOST_BYTES).position(|byte| b"}\n".contains(byte))?;
+        let stop = rest.iter().take(MAX_BYTES).position(|byte| b"}\n".contains(byte))?;
         (rest[stop] == b'}').then_some(start + stop + 3)
     }
 
-    /// The end of the comment that starts at `start`, if one does; past the text's end if it is not closed.
+    /// Returns the end of the comment that starts at `start`, if one does. The result is past the text's end if the
+    /// comment is never closed.
     pub fn comment_end(&self, start: usize) -> Option<usize> {
         let rest = &self.as_bytes()[start..];
         if rest.starts_with(b"--") {
@@ -136,7 +137,7 @@ impl Text {
         (open > 0).then_some(self.len() + 1)
     }
 
-    /// The end of the string whose opening quote is at `start`, or nothing if it is never closed.
+    /// Returns the end of the string whose opening quote is at `start`, or None if it is never closed.
     pub fn quoted_end(&self, start: usize, quoting: Quoting) -> Option<usize> {
         let bytes = self.as_bytes();
         let quote = bytes[start];
@@ -158,7 +159,7 @@ impl Text {
         None
     }
 
-    /// This text as SQL for another parser, in which what variables put inside strings is escaped.
+    /// Returns this text as SQL for another parser, escaping whatever variables have put inside its strings.
     pub fn to_sql(&self, quoting: Quoting) -> Self {
         let mut sql = Self::default();
         let (mut at, mut copied) = (0, 0);
@@ -198,7 +199,7 @@ impl Text {
 }
 
 impl From<&str> for Text {
-    /// Text that stands in no script.
+    /// Makes text that has no position in any script.
     fn from(string: &str) -> Self {
         Self { string: string.to_owned(), marks: vec![Mark { origin: NOWHERE, depth: 0 }; string.len()] }
     }

@@ -10,18 +10,20 @@ use ballista_core::extension::BallistaConfigGrpcEndpoint;
 use ballista_core::serde::protobuf::{PartitionLocation, SuccessfulJob};
 use base::{Error, Result, error};
 use bytes::Bytes;
-use data::{Activity, Spool, Stored};
+use connector::Connectors;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, TryStreamExt};
 use prost::Message;
+use runtime::{Activity, Spool, Stored};
 use serde::de::DeserializeOwned;
 
-use crate::network::{MOST_MESSAGE_BYTES, Network};
+use crate::codec::Codec;
+use crate::network::{MAX_MESSAGE_BYTES, Network};
 use crate::protocol::{self, Answer, Outcome};
-use crate::{codec, fragment, stages};
+use crate::{fragment, stages};
 
-const MOST_RUNS: usize = 4;
+const MAX_RUNS: usize = 4;
 /// A cluster may have been started a moment before the script.
 const WAIT_FOR_SCHEDULER: Duration = Duration::from_secs(2);
 const WAIT_FOR_EXECUTORS: Duration = Duration::from_secs(10);
@@ -40,12 +42,13 @@ impl fmt::Debug for Client {
 }
 
 impl Client {
-    /// `scheduler` is `HOST:PORT`. Nothing connects until a statement runs.
+    /// Makes a client for the `scheduler` at `HOST:PORT`. It does not connect until a statement runs.
     pub fn new(scheduler: &str, network: Network) -> Result<Self> {
-        network.endpoint(scheduler).map(|_| Self { scheduler: scheduler.to_owned(), network })
+        network.endpoint(scheduler)?;
+        Ok(Self { scheduler: scheduler.to_owned(), network })
     }
 
-    /// The first line of an answer, and the rest, which holds the connection open.
+    /// Calls the scheduler. Returns the answer's first line, and the rest of it, which holds the connection open.
     async fn ask<T: DeserializeOwned>(&self, path: &str, body: Bytes) -> Result<(T, Answer)> {
         let exchange = async {
             let mut answer =
@@ -65,7 +68,7 @@ impl Client {
         let client = BallistaClient::try_new(
             host,
             port,
-            MOST_MESSAGE_BYTES,
+            MAX_MESSAGE_BYTES,
             true,
             Some(secure),
             1,
@@ -76,24 +79,23 @@ impl Client {
         Ok(client.await?.fetch_partition(&executor.id, &partition.into(), location.file_id, layout, false).await?)
     }
 
-    /// The outer error is this machine's, and the inner one an executor's.
+    /// Fetches a job's output from the executors. The outer error is this machine's, and the inner one an executor's.
     async fn fetch(&self, output: &[u8], context: &Arc<TaskContext>) -> Result<Result<Vec<Stored>>> {
-        let (spool, mut all) = (Spool::new(context), Vec::new());
+        let spool = Spool::new(context);
+        let mut all = Vec::new();
         let mut locations = SuccessfulJob::decode(output)?.partition_location;
         locations.sort_by_key(|location| location.partition_id.as_ref().map(|id| id.partition_id));
         for location in locations {
             let expected = location.partition_stats.as_ref().map(|stats| stats.num_rows as usize);
-            let (mut batches, mut rows) = (
-                futures::stream::once(self.open(location))
-                    .map_ok(|rows| rows.err_into::<Error>())
-                    .try_flatten()
-                    .boxed(),
-                0,
-            );
+            let mut batches = futures::stream::once(self.open(location))
+                .map_ok(|rows| rows.err_into::<Error>())
+                .try_flatten()
+                .boxed();
+            let mut rows = 0;
             while let Some(batch) = batches.next().await {
                 let Ok(batch) = batch else { return Ok(batch.map(|_| Vec::new())) };
                 rows += batch.num_rows();
-                all.push(spool.store(data::compact_batch(&batch)?)?);
+                all.push(spool.store(types::compact_batch(&batch)?)?);
             }
             if expected.is_some_and(|expected| expected != rows) {
                 return Ok(Err(error!("an executor's output was cut short")));
@@ -113,7 +115,8 @@ impl engine::Cluster for Client {
                 Ok(0) if start.elapsed() < WAIT_FOR_EXECUTORS => {}
                 Ok(0) => {
                     return Err(error!("the scheduler at {} has no executors", self.scheduler)
-                        .hint(format!("start one with `tailrace executor --scheduler {}`", self.scheduler)));
+                        .hint(format!("start one with `tailrace executor --scheduler {}`", self.scheduler))
+                        .outage());
                 }
                 answer => return answer,
             }
@@ -125,16 +128,19 @@ impl engine::Cluster for Client {
         self.network.is_local
     }
 
-    fn encode(&self, plan: Arc<dyn ExecutionPlan>) -> Result<Vec<u8>> {
-        let job = codec::encode(stages::cut(plan)?)?;
-        if job.len() > MOST_MESSAGE_BYTES / 2 {
-            return Err(error!("it takes more than {} MB to send", MOST_MESSAGE_BYTES >> 21));
+    fn encode(&self, plan: Arc<dyn ExecutionPlan>, connectors: &Connectors) -> Result<Vec<u8>> {
+        let codec = Codec { connectors: connectors.clone(), ..Codec::default() };
+        let job = codec.encode_plan(stages::cut(plan, &codec)?)?;
+        if job.len() > MAX_MESSAGE_BYTES / 2 {
+            return Err(error!("it takes more than {} MB to send", MAX_MESSAGE_BYTES >> 21));
         }
         Ok(job)
     }
 
     async fn run(&self, job: Vec<u8>, context: &Arc<TaskContext>) -> Result<Vec<Stored>> {
-        let (job, activity, mut runs) = (Bytes::from(job), Activity::of(context), 0);
+        let job = Bytes::from(job);
+        let activity = Activity::of(context);
+        let mut runs = 0;
         loop {
             let (outcome, _keeps_output) = self.ask(protocol::RUN, job.clone()).await?;
             let loss = match outcome {
@@ -142,16 +148,19 @@ impl engine::Cluster for Client {
                 Outcome::Lost(loss) => loss,
                 Outcome::Done { output, counts } => match self.fetch(&output, context).await? {
                     Ok(rows) => {
-                        counts.iter().for_each(|(name, count)| fragment::add_count(&activity, name, *count));
+                        for (name, count) in &counts {
+                            fragment::add_count(&activity, name, *count);
+                        }
                         return Ok(rows);
                     }
                     Err(loss) => loss.message().to_owned(),
                 },
             };
             runs += 1;
-            if runs == MOST_RUNS {
-                return Err(error!("the cluster failed {MOST_RUNS} times to run this: {loss}")
-                    .hint("check that the executors stay up, and that they and this machine can reach each other"));
+            if runs == MAX_RUNS {
+                return Err(error!("the cluster failed {MAX_RUNS} times to run this: {loss}")
+                    .hint("check that the executors stay up, and that they and this machine can reach each other")
+                    .outage());
             }
             activity.remark("an executor was lost, so the statement was run again".into());
             self.threads().await?;

@@ -1,15 +1,13 @@
-//! Finds the encoding of each node and function. The encodings stand beside them.
+//! Encodes and decodes plans. It picks the encoding of each node and function, which is defined beside that type.
 
 use std::sync::Arc;
 
 use ballista_core::serde::BallistaPhysicalExtensionCodec;
 use base::{Result, bail};
-use data::external;
-use data::step::StepExec;
-use data::wire::{self, Wire};
+use connector::Connectors;
 use datafusion::error::Result as DataFusionResult;
 use datafusion::execution::TaskContext;
-use datafusion::logical_expr::{AggregateUDF, ScalarUDF, TypeSignature, WindowUDF};
+use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion_proto::logical_plan::LogicalExtensionCodec;
 use datafusion_proto::physical_plan::{AsExecutionPlan, PhysicalExtensionCodec, PhysicalProtoConverterExtension};
@@ -17,51 +15,58 @@ use datafusion_proto::protobuf::PhysicalPlanNode;
 use operators::OperatorExec;
 use prost::Message;
 use python::PythonFunction;
-use sql::{Foreign, Functions};
+use runtime::external;
+use runtime::step::StepExec;
+use runtime::wire;
+use sql::{ForeignFunctionCodec, FunctionCodec};
 
-use crate::fragment::{Fragment, Job, Workplace};
+use crate::fragment::{ClusterJob, ExecutorContext, Fragment};
 use crate::opening::Opening;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-/// Our nodes start with this and then their tag. No protobuf message, and so none of Ballista's nodes, starts so.
+/// Tailrace's nodes start with this byte and then their tag. No protobuf message starts with it, so none of Ballista's
+/// nodes does.
 const OURS: u8 = 0;
 const FRAGMENT: u8 = 0;
 const OPENING: u8 = 1;
 const OPERATOR: u8 = 2;
 const STEP: u8 = 3;
 
-const PARQUET_FUNCTION: u8 = 0;
+/// This tag is followed by the position of the function's connector in the list.
+const CONNECTOR_FUNCTION: u8 = 0;
 const PYTHON_FUNCTION: u8 = 1;
 
 #[derive(Clone, Debug, Default)]
 pub struct Codec {
-    /// Only an executor has one, and looks inside the fragments that it decodes.
-    pub workplace: Option<Arc<Workplace>>,
+    /// These are needed only for what is inside a fragment.
+    pub connectors: Connectors,
+    /// Only an executor has this, and only an executor decodes the plans inside fragments.
+    pub workplace: Option<Arc<ExecutorContext>>,
     /// The job whose fragment is being decoded.
-    pub job: Option<Job>,
+    pub job: Option<ClusterJob>,
 }
 
-pub fn encode(plan: Plan) -> Result<Vec<u8>> {
-    Ok(PhysicalPlanNode::try_from_physical_plan(plan, &Codec::default())?.encode_to_vec())
-}
-
-impl Foreign for Codec {
+impl ForeignFunctionCodec for Codec {
     fn encode(&self, function: &ScalarUDF) -> Result<Option<Vec<u8>>> {
-        let (tag, bytes) =
-            match (function.inner().downcast_ref::<PythonFunction>(), &function.signature().type_signature) {
-                (Some(python), _) => (PYTHON_FUNCTION, wire::encode(python)?),
-                (_, TypeSignature::Exact(types)) if function.name() == files::PARQUET_CONVERSION => {
-                    (PARQUET_FUNCTION, types[0].pack()?)
-                }
-                _ => return Ok(None),
-            };
-        Ok(Some([vec![tag], bytes].concat()))
+        if let Some(python) = function.inner().downcast_ref::<PythonFunction>() {
+            return Ok(Some([vec![PYTHON_FUNCTION], wire::encode(python)?].concat()));
+        }
+        for (at, connector) in (0..=u8::MAX).zip(self.connectors.iter()) {
+            if let Some(bytes) = connector.encode_function(function)? {
+                return Ok(Some([vec![CONNECTOR_FUNCTION, at], bytes].concat()));
+            }
+        }
+        Ok(None)
     }
 
     fn decode(&self, bytes: &[u8]) -> Result<ScalarUDF> {
         match (bytes, self.job.clone()) {
-            ([PARQUET_FUNCTION, from @ ..], _) => Ok(files::parquet_conversion(Wire::unpack(from.to_vec())?)),
+            ([CONNECTOR_FUNCTION, at, own @ ..], _)
+                if let Some(connector) = self.connectors.iter().nth((*at).into()) =>
+            {
+                connector.decode_function(own)
+            }
             ([PYTHON_FUNCTION, python @ ..], None) => Ok(wire::decode::<PythonFunction>(python)?.into()),
             ([PYTHON_FUNCTION, python @ ..], Some(job)) => {
                 Ok(wire::decode::<PythonFunction>(python)?.within(Arc::new(job)).into())
@@ -72,12 +77,16 @@ impl Foreign for Codec {
 }
 
 impl Codec {
+    pub fn encode_plan(&self, plan: Plan) -> Result<Vec<u8>> {
+        Ok(PhysicalPlanNode::try_from_physical_plan(plan, self)?.encode_to_vec())
+    }
+
     pub fn plan(&self, bytes: &[u8]) -> Result<Plan> {
         Ok(PhysicalPlanNode::decode(bytes)?.try_into_physical_plan(&TaskContext::default(), self)?)
     }
 
-    fn functions(&self) -> Functions {
-        Functions(Arc::new(self.clone()))
+    fn functions(&self) -> FunctionCodec {
+        FunctionCodec(Arc::new(self.clone()))
     }
 
     fn encode_ours(node: &Plan) -> Result<Option<(u8, Vec<u8>)>> {
@@ -100,13 +109,14 @@ impl Codec {
                 let job = self
                     .workplace
                     .clone()
-                    .map(|place| context.session_id().parse().map(|number| Job { number, place }));
+                    .map(|place| context.session_id().parse().map(|number| ClusterJob { number, place }));
                 Arc::new(Fragment::decode(bytes, inputs.to_vec(), job.transpose()?)?)
             }
             (OPENING, []) => Opening::at(wire::decode(bytes)?)?,
             (OPERATOR, [input]) => Arc::new(OperatorExec::decode(bytes, input.clone())?),
             (STEP, [input]) => {
-                StepExec::decode(bytes, input.clone(), &[&files::STEPS[..], &[database::READ_STEP]].concat())?
+                let steps: Vec<_> = self.connectors.iter().flat_map(|connector| connector.steps()).collect();
+                StepExec::decode(bytes, input.clone(), &steps)?
             }
             _ => bail!("unknown plan node"),
         })

@@ -13,17 +13,18 @@ use ballista_executor::execution_loop::poll_loop;
 use ballista_executor::executor_process::{ExecutorProcessConfig, structure_executor_metadata};
 use ballista_executor::flight_service::BallistaFlightService;
 use base::{Error, Result, error};
-use data::{LockedFolder, wire};
+use connector::Connectors;
 use datafusion::execution::TaskContext;
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 use engine::Settings;
+use runtime::{LockedFolder, wire};
 use tokio::sync::{Notify, watch};
 use tonic::transport::Server;
 use tonic::transport::server::TcpIncoming;
 
 use crate::codec::Codec;
-use crate::fragment::Workplace;
-use crate::network::{MOST_MESSAGE_BYTES, Network};
+use crate::fragment::ExecutorContext;
+use crate::network::{MAX_MESSAGE_BYTES, Network};
 use crate::protocol::{self, Answer, Jobs, Member};
 
 /// How often a free thread asks for a task, while any job is running.
@@ -37,8 +38,9 @@ pub struct Executor {
 }
 
 struct Membership {
+    connectors: Connectors,
     network: Network,
-    /// Where others reach this executor.
+    /// The host name by which others reach this executor.
     host: String,
     port: u16,
     threads: usize,
@@ -48,8 +50,14 @@ struct Membership {
 }
 
 impl Executor {
-    /// `host` is the name by which others reach it, if not by the address.
-    pub fn listen(address: SocketAddr, host: Option<String>, network: Network, settings: &Settings) -> Result<Self> {
+    /// Listens on the `address`. `host` is the name by which others reach the executor, if that is not the address.
+    pub fn listen(
+        address: SocketAddr,
+        host: Option<String>,
+        network: Network,
+        settings: &Settings,
+        connectors: Connectors,
+    ) -> Result<Self> {
         let (server, incoming) = network.listen(address)?;
         let own = (!address.ip().is_unspecified()).then(|| address.to_string());
         let host = host.or_else(|| Some(own?.rsplit_once(':')?.0.to_owned())).ok_or_else(|| {
@@ -61,9 +69,10 @@ impl Executor {
             .with_ballista_use_tls(true)
             .with_ballista_override_create_grpc_client_endpoint(network.for_ballista());
         let context = Arc::new(TaskContext::default().with_session_config(config).with_runtime(local.runtime_env()));
-        let (port, folder) = (incoming.local_addr()?.port(), LockedFolder::temporary()?);
+        let port = incoming.local_addr()?.port();
+        let folder = LockedFolder::temporary()?;
         Ok(Self {
-            member: Membership { network, host, port, threads: settings.threads, context, folder },
+            member: Membership { network, host, port, threads: settings.threads, context, folder, connectors },
             server,
             incoming,
         })
@@ -73,11 +82,12 @@ impl Executor {
         Ok(self.incoming.local_addr()?)
     }
 
-    /// Works until the future is dropped, and waits for a scheduler that is not there. `tell` hears of each change.
+    /// Works until the future is dropped, and waits for a scheduler that is not there. `tell` gets a message each time
+    /// the scheduler is joined or lost.
     pub async fn serve(mut self, scheduler: &str, tell: impl Fn(&str)) -> Result<()> {
         let shuffles = FlightServiceServer::new(BallistaFlightService::new(self.member.folder_name()))
-            .max_decoding_message_size(MOST_MESSAGE_BYTES)
-            .max_encoding_message_size(MOST_MESSAGE_BYTES);
+            .max_decoding_message_size(MAX_MESSAGE_BYTES)
+            .max_encoding_message_size(MAX_MESSAGE_BYTES);
         let work = async {
             let mut told = false;
             loop {
@@ -104,12 +114,14 @@ impl Membership {
         self.folder.path().to_string_lossy().into_owned()
     }
 
-    /// Gives how the scheduler was lost, and fails if it refuses this executor.
+    /// Runs tasks until the scheduler is lost, and returns the reason. Fails if the scheduler refuses this executor.
     async fn work_for(&self, scheduler: &str, joined: impl FnOnce()) -> Result<Error> {
         // What an earlier scheduler's jobs left is of no use to anyone.
-        self.folder.path().read_dir()?.flatten().for_each(|job| _ = std::fs::remove_dir_all(job.path()));
-        let (mut channel, (jobs, watcher)) =
-            (self.network.endpoint(scheduler)?.connect_lazy(), watch::channel(Jobs::default()));
+        for job in self.folder.path().read_dir()?.flatten() {
+            _ = std::fs::remove_dir_all(job.path());
+        }
+        let mut channel = self.network.endpoint(scheduler)?.connect_lazy();
+        let (jobs, watcher) = watch::channel(Jobs::default());
         let external_host = Some(self.host.clone());
         let identity = Arc::new(ExecutorProcessConfig {
             external_host,
@@ -122,7 +134,8 @@ impl Membership {
             Ok(news) => news,
             Err(loss) => return Ok(loss),
         };
-        let (runtime, config) = (self.context.runtime_env(), self.context.session_config().clone());
+        let runtime = self.context.runtime_env();
+        let config = self.context.session_config().clone();
         let executor = ballista_executor::executor::Executor::new_basic(
             structure_executor_metadata(&identity, self.threads as u32),
             &self.folder_name(),
@@ -130,22 +143,29 @@ impl Membership {
             Arc::new(move || config.clone()),
             self.threads,
         );
-        let workplace = Arc::new(Workplace { context: self.context.clone(), jobs: watcher.clone() });
+        let workplace = Arc::new(ExecutorContext {
+            connectors: self.connectors.clone(),
+            context: self.context.clone(),
+            jobs: watcher.clone(),
+        });
         let codec: BallistaCodec<LogicalPlanNode, PhysicalPlanNode> = BallistaCodec::new(
             Arc::new(BallistaLogicalExtensionCodec::default()),
-            Arc::new(Codec { workplace: Some(workplace), job: None }),
+            Arc::new(Codec { workplace: Some(workplace), ..Codec::default() }),
         );
         let client = SchedulerGrpcClient::new(channel)
-            .max_decoding_message_size(MOST_MESSAGE_BYTES)
-            .max_encoding_message_size(MOST_MESSAGE_BYTES);
-        let (poll_now, mut joined) = (Arc::new(Notify::new()), Some(joined));
+            .max_decoding_message_size(MAX_MESSAGE_BYTES)
+            .max_encoding_message_size(MAX_MESSAGE_BYTES);
+        let poll_now = Arc::new(Notify::new());
+        let mut joined = Some(joined);
         let listen = async {
             loop {
                 match news.next().await {
                     Ok(now) => _ = jobs.send_replace(now?),
                     Err(loss) => return Ok(loss),
                 }
-                joined.take().into_iter().for_each(|joined| joined());
+                if let Some(joined) = joined.take() {
+                    joined();
+                }
             }
         };
         tokio::select! {

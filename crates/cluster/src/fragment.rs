@@ -6,10 +6,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use base::{Error, Result, error};
+use base::{Cause, Error, ErrorKind, Result, error};
 use bytes::Bytes;
-use data::wire::{self, Wire};
-use data::{Activity, Counts, external, step, types};
+use connector::Connectors;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::error::{DataFusionError, Result as DataFusionResult};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -22,41 +21,44 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, Distribution, ExecutionPlan, ExecutionPlanProperties, InputDistributionRequirements,
     PlanProperties,
 };
-use engine::Trap;
+use engine::PanicTrap;
 use futures::{StreamExt, TryStreamExt};
 use prost::Message;
+use runtime::wire::{self, Wire};
+use runtime::{Activity, Counts, external, step};
 use tokio::sync::watch;
 
-use crate::codec::{self, Codec};
-use crate::opening::{LOST, Opening, properties};
+use crate::codec::Codec;
+use crate::opening::{Opening, lost_input, properties};
 use crate::protocol::{Jobs, Outcome};
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-/// Ballista passes on only the text of a task's error, so ours goes whole between two of these.
+/// Ballista passes on only the text of a task's error, so the whole encoded error is put between two of these marks.
 const ERROR_MARK: &str = "tailrace-error";
 
 /// What an executor gives its tasks.
 #[derive(Debug)]
-pub struct Workplace {
+pub struct ExecutorContext {
+    pub connectors: Connectors,
     pub context: Arc<TaskContext>,
     pub jobs: watch::Receiver<Jobs>,
 }
 
 /// A job, as an executor sees it.
 #[derive(Clone, Debug)]
-pub struct Job {
+pub struct ClusterJob {
     pub number: u64,
-    pub place: Arc<Workplace>,
+    pub place: Arc<ExecutorContext>,
 }
 
-impl Job {
+impl ClusterJob {
     fn codec(&self) -> Codec {
-        Codec { workplace: None, job: Some(self.clone()) }
+        Codec { connectors: self.place.connectors.clone(), workplace: None, job: Some(self.clone()) }
     }
 }
 
-impl python::Job for Job {
+impl python::RemoteJob for ClusterJob {
     fn has_ended(&self) -> bool {
         self.place.jobs.has_changed().is_err() || self.place.jobs.borrow().has_ended(self.number)
     }
@@ -78,16 +80,17 @@ pub struct Fragment {
     encoded: Encoded,
     inputs: Vec<Plan>,
     properties: Arc<PlanProperties>,
-    /// On an executor: the plan with its openings.
-    decoded: Option<(Plan, Job)>,
+    /// The decoded plan, with its openings, and its job. Only an executor has these.
+    decoded: Option<(Plan, ClusterJob)>,
     activity: Arc<Activity>,
 }
 
 impl Fragment {
-    /// `plan` has an [`Opening`] for each of the inputs. Fails if an executor could not decode it.
-    pub fn new(plan: Plan, inputs: Vec<(Plan, bool)>) -> Result<Self> {
-        let (schema, bytes) = (plan.schema(), codec::encode(plan)?);
-        let decoded = Codec::default().plan(&bytes)?;
+    /// Wraps a `plan` that has an [`Opening`] for each of the inputs. Fails if an executor could not decode it.
+    pub fn new(plan: Plan, inputs: Vec<(Plan, bool)>, codec: &Codec) -> Result<Self> {
+        let schema = plan.schema();
+        let bytes = codec.encode_plan(plan)?;
+        let decoded = codec.plan(&bytes)?;
         if decoded.exists(lacks_order)? {
             return Err(error!("it counts on an order that its encoding would not keep"));
         }
@@ -95,7 +98,7 @@ impl Fragment {
         Self::of(Encoded { plan: bytes.into(), schema: schema.pack()?, is_gathered }, inputs, None)
     }
 
-    fn of(encoded: Encoded, inputs: Vec<Plan>, decoded: Option<(Plan, Job)>) -> Result<Self> {
+    fn of(encoded: Encoded, inputs: Vec<Plan>, decoded: Option<(Plan, ClusterJob)>) -> Result<Self> {
         let own = inputs.iter().zip(&encoded.is_gathered).find(|(_, is_gathered)| !**is_gathered);
         let partitions = own.map_or(1, |(input, _)| input.output_partitioning().partition_count());
         let properties = properties(EquivalenceProperties::new(Wire::unpack(encoded.schema.clone())?), partitions);
@@ -106,9 +109,10 @@ impl Fragment {
         self.encoded.encode_to_vec()
     }
 
-    pub fn decode(bytes: &[u8], inputs: Vec<Plan>, job: Option<Job>) -> Result<Self> {
+    pub fn decode(bytes: &[u8], inputs: Vec<Plan>, job: Option<ClusterJob>) -> Result<Self> {
         let encoded = Encoded::decode(bytes)?;
-        let decoded = job.map(|job| Trap::default().call(|| job.codec().plan(&encoded.plan))?.map(|plan| (plan, job)));
+        let decoded =
+            job.map(|job| PanicTrap::default().call(|| job.codec().plan(&encoded.plan))?.map(|plan| (plan, job)));
         Self::of(encoded, inputs, decoded.transpose()?)
     }
 
@@ -121,24 +125,28 @@ impl Fragment {
             let input = input.downcast_ref::<CoalescePartitionsExec>().map_or(input, |all| all.input());
             Ok(Transformed::yes(opening.connected(input.clone())))
         };
-        let (workplace, codec) = (&job.place, Arc::new(step::Codec(Arc::new(job.codec()))));
+        let workplace = &job.place;
+        let codec = Arc::new(step::Codec(Arc::new(job.codec())));
         let config =
             workplace.context.session_config().clone().with_extension(self.activity.clone()).with_extension(codec);
         let context = TaskContext::default().with_session_config(config).with_runtime(workplace.context.runtime_env());
-        let (plan, schema, trap) = (plan.transform_up(connect)?.data, self.schema(), Trap::default());
+        let plan = plan.transform_up(connect)?.data;
+        let schema = self.schema();
+        let trap = PanicTrap::default();
         let rows = trap.call(|| plan.execute(partition, Arc::new(context)))??;
         // A shuffle file would hold all the text that a batch was cut from.
         let compact = move |batch: DataFusionResult<_>| {
-            let batch = data::compact_batch(&batch?)?;
+            let batch = types::compact_batch(&batch?)?;
             types::batch(&schema, batch.columns().to_vec(), batch.num_rows())
         };
         // Ballista cancels a task without stopping its work.
-        let (mut jobs, number) = (workplace.jobs.clone(), job.number);
+        let mut jobs = workplace.jobs.clone();
+        let number = job.number;
         let ended = async move { jobs.wait_for(|jobs| jobs.has_ended(number)).await.map(drop) };
         let mut rows = rows.map(compact).take_until(Box::pin(ended));
         let rows = futures::stream::poll_fn(move |waker| match trap.poll(waker, |waker| rows.poll_next_unpin(waker)) {
             Ok(std::task::Poll::Ready(None)) if rows.take_result().is_some() => {
-                Some(Err(error!("{LOST}: the task was cancelled"))).into()
+                Some(Err(lost_input(error!("the task was cancelled")))).into()
             }
             Ok(other) => other,
             Err(panic) => Some(Err(panic)).into(),
@@ -147,7 +155,8 @@ impl Fragment {
     }
 }
 
-/// A merge of sorted partitions takes their order on trust, and other nodes must see it.
+/// Whether a node needs an order that its input does not declare. A merge of sorted partitions is exempt, since it
+/// takes their order on trust.
 fn lacks_order(node: &Plan) -> DataFusionResult<bool> {
     for (input, needed) in node.children().into_iter().zip(node.required_input_ordering()) {
         if let Some(needed) = needed.filter(|_| !node.is::<SortPreservingMergeExec>())
@@ -160,15 +169,15 @@ fn lacks_order(node: &Plan) -> DataFusionResult<bool> {
 }
 
 fn marked(error: Error) -> DataFusionError {
-    let bytes = wire::encode(&data::explain_full_disk(error)).unwrap_or_default();
+    let bytes = wire::encode(&runtime::explain_full_disk(error).or_kind(ErrorKind::Data)).unwrap_or_default();
     DataFusionError::Execution(format!("{ERROR_MARK}{bytes:?}{ERROR_MARK}"))
 }
 
-/// Why a job failed, from what Ballista says.
+/// Works out from Ballista's message why a job failed.
 pub fn outcome_of(failure: String) -> Outcome {
     let bytes = failure.split(ERROR_MARK).nth(1).and_then(|list| wire::decode::<Vec<u8>>(list.as_bytes()).ok());
     match bytes.and_then(|bytes| wire::decode::<Error>(&bytes).ok()) {
-        Some(error) if error.message().starts_with(LOST) => Outcome::Lost(error.message().into()),
+        Some(error) if error.cause() == Some(&Cause::LostInput) => Outcome::Lost(error.message().into()),
         Some(error) => Outcome::Failed(error),
         None => Outcome::Lost(failure),
     }
@@ -180,7 +189,11 @@ pub fn add_count(activity: &Activity, name: &str, count: u64) {
         "rows read" => activity.counts().rows_read += count,
         "rows written" => activity.counts().rows_written += count,
         "rows skipped" => activity.counts().rows_skipped += count,
-        _ => name.strip_prefix("note: ").into_iter().for_each(|what| activity.note(count as usize, what)),
+        _ => {
+            if let Some(what) = name.strip_prefix("note: ") {
+                activity.note(count as usize, what);
+            }
+        }
     }
 }
 

@@ -15,14 +15,14 @@ use crate::token;
 
 const TOKEN_VARIABLE: &str = "TAILRACE_CLUSTER_TOKEN";
 /// The public key lets anyone test a guess at the token, so it must be too long to guess.
-const LEAST_TOKEN_LENGTH: usize = 32;
+const MIN_TOKEN_LENGTH: usize = 32;
 const CERTIFICATE_NAME: &str = "tailrace";
 /// PKCS #8 for an Ed25519 key, up to its 32 bytes (RFC 8410).
 const KEY_PREFIX: [u8; 16] = [0x30, 0x2e, 2, 1, 0, 0x30, 5, 6, 3, 0x2b, 0x65, 0x70, 4, 0x22, 4, 0x20];
 /// A peer that has gone silent is noticed within the sum of these.
 const PING_INTERVAL: Duration = Duration::from_secs(2);
 const PING_TIMEOUT: Duration = Duration::from_secs(10);
-pub const MOST_MESSAGE_BYTES: usize = 1 << 30;
+pub const MAX_MESSAGE_BYTES: usize = 1 << 30;
 
 #[derive(Clone)]
 pub struct Network {
@@ -48,8 +48,8 @@ impl Network {
     }
 
     pub fn with_token(token: &[u8]) -> Result<Self> {
-        if token.len() < LEAST_TOKEN_LENGTH {
-            return Err(error!("a cluster's token must have at least {LEAST_TOKEN_LENGTH} characters")
+        if token.len() < MIN_TOKEN_LENGTH {
+            return Err(error!("a cluster's token must have at least {MIN_TOKEN_LENGTH} characters")
                 .hint("make one with `openssl rand -hex 32`"));
         }
         let seed = ring::hmac::sign(&ring::hmac::Key::new(ring::hmac::HMAC_SHA256, token), b"tailrace cluster key");
@@ -73,7 +73,7 @@ impl Network {
         Ok((server, incoming.with_nodelay(Some(true))))
     }
 
-    /// `address` is `HOST:PORT`.
+    /// Returns a TLS endpoint for an `address` of the form `HOST:PORT`.
     pub(crate) fn endpoint(&self, address: &str) -> Result<Endpoint> {
         match Endpoint::from_shared(format!("https://{address}")) {
             Ok(endpoint) if endpoint.uri().port().is_some() && !address.contains('/') => self.secure(endpoint),
@@ -93,7 +93,7 @@ impl Network {
             .tls_config(tls.timeout(PING_TIMEOUT))?)
     }
 
-    /// For the connections that Ballista opens itself.
+    /// Returns a hook that adds TLS to the connections that Ballista opens itself.
     pub(crate) fn for_ballista(&self) -> ballista_core::extension::EndpointOverrideFn {
         let network = self.clone();
         std::sync::Arc::new(move |endpoint| Ok(network.secure(endpoint)?))

@@ -3,8 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use base::{Error, error};
-use data::{external, wire};
+use base::{Cause, Error, error};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result as DataFusionResult;
@@ -17,18 +16,22 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties,
 };
 use futures::TryStreamExt;
+use runtime::{external, wire};
 use serde::{Deserialize, Serialize};
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-/// Starts the message of an error that is the cluster's fault, and not the script's.
-pub const LOST: &str = "a task lost its input";
+/// Marks an error after which the whole job can be run again.
+pub fn lost_input(error: Error) -> Error {
+    error.within("a task lost its input").because(Cause::LostInput)
+}
 
 pub fn properties(equivalences: EquivalenceProperties, partitions: usize) -> Arc<PlanProperties> {
     let partitioning = Partitioning::UnknownPartitioning(partitions);
     Arc::new(PlanProperties::new(equivalences, partitioning, EmissionType::Incremental, Boundedness::Bounded))
 }
 
+/// A leaf that stands for one input of a fragment, until an executor connects it.
 #[derive(Debug)]
 pub struct Opening {
     pub place: Place,
@@ -48,7 +51,7 @@ pub struct Place {
 }
 
 impl Place {
-    /// `known` is what the planner knew of the rows, whose first columns it describes.
+    /// Describes an input. `known` holds what the planner knew about the first columns of the `rows`.
     pub fn new(input: usize, rows: &Plan, known: &EquivalenceProperties) -> Self {
         let at = |expression: &Arc<dyn PhysicalExpr>| expression.downcast_ref().map(Column::index);
         let constants = known.constants().into_iter();
@@ -115,7 +118,7 @@ impl ExecutionPlan for Opening {
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> DataFusionResult<SendableRecordBatchStream> {
         let input = self.input.as_ref().ok_or_else(|| external(error!("an input of a fragment is not connected")))?;
-        let rows = input.execute(partition, context)?.map_err(|error| external(Error::from(error).within(LOST)));
+        let rows = input.execute(partition, context)?.map_err(|error| external(lost_input(error.into())));
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), rows)))
     }
 }

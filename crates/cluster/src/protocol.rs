@@ -8,8 +8,8 @@ use std::collections::BTreeSet;
 use axum::body::{Body, BodyDataStream};
 use axum::http::Request;
 use base::{Error, Result, error};
-use data::wire;
 use futures::TryStreamExt;
+use runtime::wire;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tonic::codegen::Service;
@@ -23,11 +23,12 @@ pub const RUN: &str = "/tailrace/run";
 pub const JOIN: &str = "/tailrace/join";
 pub const BUILD_HEADER: &str = "tailrace-build";
 
-/// Plans name code by its place in the source, so all processes must be of one build.
+/// Identifies this build. Plans name code by its place in the source, so all processes must be of one build.
 pub fn build() -> String {
     format!("{}+{:016x}", env!("CARGO_PKG_VERSION"), sql::fingerprint())
 }
 
+/// An executor, as it introduces itself to the scheduler.
 #[derive(Serialize, Deserialize)]
 pub struct Member {
     pub id: String,
@@ -72,7 +73,7 @@ impl Answer {
         Ok(Self { body: Body::new(channel.call(request).await?.into_body()).into_data_stream(), unread: Vec::new() })
     }
 
-    /// The outer error is the connection's, and the inner one the scheduler's refusal.
+    /// Reads the next line. The outer error is the connection's, and the inner one the scheduler's refusal.
     pub async fn next<T: DeserializeOwned>(&mut self) -> Result<Result<T>> {
         loop {
             if let Some(end) = self.unread.iter().position(|byte| *byte == b'\n') {

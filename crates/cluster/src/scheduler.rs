@@ -21,12 +21,12 @@ use ballista_scheduler::config::SchedulerConfig;
 use ballista_scheduler::scheduler_process::create_scheduler;
 use ballista_scheduler::scheduler_server::SchedulerServer;
 use base::{Error, Result, error};
-use data::wire;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 use futures::{Stream, StreamExt};
 use prost::Message;
+use runtime::wire;
 use serde::Serialize;
 use tokio::sync::{mpsc, watch};
 use tonic::service::Routes;
@@ -35,7 +35,7 @@ use tonic::transport::server::TcpIncoming;
 
 use crate::codec::Codec;
 use crate::fragment::outcome_of;
-use crate::network::{MOST_MESSAGE_BYTES, Network};
+use crate::network::{MAX_MESSAGE_BYTES, Network};
 use crate::protocol::{self, Jobs, Member, Outcome};
 
 pub struct Scheduler {
@@ -54,7 +54,7 @@ struct Shared {
     losses: watch::Sender<()>,
 }
 
-/// Runs when it is dropped.
+/// Calls its closure when it is dropped.
 struct Finally<F: FnMut()>(F);
 
 impl<F: FnMut()> Drop for Finally<F> {
@@ -86,11 +86,11 @@ impl Scheduler {
             .route(protocol::RUN, post(run))
             .route(protocol::JOIN, post(join))
             .route_layer(axum::middleware::from_fn(same_build))
-            .layer(DefaultBodyLimit::max(MOST_MESSAGE_BYTES))
+            .layer(DefaultBodyLimit::max(MAX_MESSAGE_BYTES))
             .with_state(shared.clone());
         let ballista = SchedulerGrpcServer::new(shared.ballista.clone())
-            .max_decoding_message_size(MOST_MESSAGE_BYTES)
-            .max_encoding_message_size(MOST_MESSAGE_BYTES);
+            .max_decoding_message_size(MAX_MESSAGE_BYTES)
+            .max_encoding_message_size(MAX_MESSAGE_BYTES);
         let routes = Routes::from(Routes::new(ballista).into_axum_router().merge(own));
         tokio::select! {
             outcome = self.server.add_routes(routes).serve_with_incoming(self.incoming) => Ok(outcome?),
@@ -133,9 +133,10 @@ impl Shared {
         self.members.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Gives the outcome, and what keeps the job and its output until it is dropped.
+    /// Runs a job. Returns its outcome, and a guard that keeps the job and its output until it is dropped.
     async fn run(self: Arc<Self>, plan: Bytes) -> Result<(Outcome, impl Send)> {
-        let (mut losses, mut number) = (self.losses.subscribe(), 0);
+        let mut losses = self.losses.subscribe();
+        let mut number = 0;
         self.jobs.send_modify(|jobs| {
             jobs.latest += 1;
             number = jobs.latest;
@@ -143,10 +144,12 @@ impl Shared {
         });
         let running = Finally(|| _ = self.jobs.send_if_modified(|jobs| jobs.running.remove(&number)));
         let state = SessionStateBuilder::new().with_config(self.config.clone()).with_session_id(number.to_string());
-        let (session, (subscriber, mut statuses)) = (SessionContext::new_with_state(state.build()), mpsc::channel(16));
+        let session = SessionContext::new_with_state(state.build());
+        let (subscriber, mut statuses) = mpsc::channel(16);
         let plan = Codec::default().plan(&plan)?;
         let job = self.ballista.submit_physical_plan("", Arc::new(session), plan, Some(subscriber)).await?;
-        let (shared, id) = (self.clone(), job.clone());
+        let shared = self.clone();
+        let id = job.clone();
         let held = Finally(move || _ = tokio::spawn(shared.clone().discard(id.clone())));
         let ended = async {
             while let Some(status) = statuses.recv().await {
@@ -179,7 +182,7 @@ impl Shared {
 
     /// Cancels a job unless it has ended, and removes its shuffle files.
     async fn discard(self: Arc<Self>, job: JobId) {
-        // One that is still being planned cannot be cancelled yet.
+        // A job that is still being planned cannot be cancelled yet, so this tries until the job has ended.
         while let Ok(Some(status)) = self.ballista.state.task_manager.get_job_status(&job).await
             && let Some(Status::Queued(_) | Status::Running(_)) = status.status
             && self.ballista.cancel_job(job.clone()).await.is_ok()
@@ -204,7 +207,8 @@ fn refusal(error: Error) -> Body {
 }
 
 async fn same_build(request: Request, next: Next) -> Response {
-    let (own, theirs) = (protocol::build(), request.headers().get(protocol::BUILD_HEADER));
+    let own = protocol::build();
+    let theirs = request.headers().get(protocol::BUILD_HEADER);
     match theirs.and_then(|build| build.to_str().ok()).unwrap_or_default() {
         theirs if theirs == own => next.run(request).await,
         theirs => {

@@ -6,11 +6,9 @@
 use std::sync::Arc;
 
 use base::{Result, bail};
-use data::step::StepExec;
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::JoinType;
 use datafusion::datasource::memory::MemorySourceConfig;
-use datafusion::datasource::physical_plan::FileScanConfig;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::Column;
@@ -27,6 +25,7 @@ use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMerge
 use datafusion::physical_plan::union::{InterleaveExec, UnionExec};
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning, replace_children_if_necessary};
+use runtime::step::StepExec;
 
 use crate::codec::Codec;
 use crate::fragment::Fragment;
@@ -45,37 +44,38 @@ fn partitions(plan: &Plan) -> usize {
     plan.output_partitioning().partition_count()
 }
 
-/// The plan as one fragment, whose inputs lead to the others.
-pub fn cut(plan: Plan) -> Result<Plan> {
-    let mut cutter = Cutter::default();
+/// Returns the plan as one fragment, whose inputs lead to the other fragments.
+pub fn cut(plan: Plan, codec: &Codec) -> Result<Plan> {
+    let mut cutter = Cutter { inputs: Vec::new(), codec };
     let inner = cutter.inside(plan)?;
     if cutter.inputs.iter().any(|(input, is_gathered)| !is_gathered && partitions(input) != partitions(&inner)) {
         bail!("its parts do not line up");
     }
-    Ok(Arc::new(Fragment::new(inner, cutter.inputs)?))
+    Ok(Arc::new(Fragment::new(inner, cutter.inputs, codec)?))
 }
 
 /// The inputs of a fragment so far, each with whether it is gathered.
-#[derive(Default)]
-struct Cutter {
+struct Cutter<'a> {
+    codec: &'a Codec,
     inputs: Vec<(Plan, bool)>,
 }
 
-impl Cutter {
-    /// `planned` is the part of the plan that `input` stands for.
+impl Cutter<'_> {
+    /// Adds an input to the fragment, and returns its opening. `planned` is the part of the plan that `input` stands
+    /// for.
     fn open(&mut self, input: Plan, planned: &dyn ExecutionPlan, is_gathered: bool) -> Result<Plan> {
         let place = Place::new(self.inputs.len(), &input, planned.equivalence_properties());
         self.inputs.push((if is_gathered { Arc::new(CoalescePartitionsExec::new(input)) } else { input }, is_gathered));
         Opening::at(place)
     }
 
-    /// All the plan's rows in one partition. They are computed once, so all tasks see the same.
+    /// Gathers all the plan's rows into one partition. They are computed once, so all tasks see the same rows.
     fn gather(&mut self, plan: Plan) -> Result<Plan> {
         if plan.is::<CoalescePartitionsExec>() || plan.is::<SortPreservingMergeExec>() {
-            let all = self.open(cut(plan.children()[0].clone())?, &*plan, true)?;
+            let all = self.open(cut(plan.children()[0].clone(), self.codec)?, &*plan, true)?;
             return Ok(replace_children_if_necessary(plan, vec![all])?);
         }
-        Ok(Arc::new(CoalescePartitionsExec::new(self.open(cut(plan.clone())?, &*plan, true)?)))
+        Ok(Arc::new(CoalescePartitionsExec::new(self.open(cut(plan.clone(), self.codec)?, &*plan, true)?)))
     }
 
     fn inside(&mut self, plan: Plan) -> Result<Plan> {
@@ -86,25 +86,28 @@ impl Cutter {
         } else if let Some(repartition) = plan.downcast_ref::<RepartitionExec>() {
             return self.shuffle(repartition);
         } else if plan.is::<UnionExec>() {
-            let union = UnionExec::try_new(children.into_iter().map(cut).collect::<Result<_>>()?)?;
+            let union =
+                UnionExec::try_new(children.into_iter().map(|child| cut(child, self.codec)).collect::<Result<_>>()?)?;
             return self.open(union, &*plan, false);
         } else if plan.is::<InterleaveExec>() {
-            // It must see how its inputs were shuffled, which a fragment does not show.
+            // An interleave must see how its inputs were shuffled, which a fragment does not show.
             return self.shuffle(&RepartitionExec::try_new(
                 UnionExec::try_new(children)?,
                 plan.output_partitioning().clone(),
             )?);
         } else if let Some(range) = plan.downcast_ref::<LazyMemoryExec>().filter(|_| plan.schema().fields().is_empty())
         {
-            // Its encoding leaves out that its one column is not wanted.
+            // The encoding of a range does not record that its one column is projected away.
             let schema = Arc::new(Schema::new(vec![Field::new("value", DataType::Int64, false)]));
             let whole = self.inside(Arc::new(LazyMemoryExec::try_new(schema, range.generators().clone())?))?;
             return Ok(Arc::new(ProjectionExec::try_new([] as [ProjectionExpr; 0], whole)?));
         } else if let Some(scan) = plan.downcast_ref::<DataSourceExec>() {
-            return match scan.data_source().downcast_ref::<FileScanConfig>() {
-                Some(files) => self.inside(files::shared_out(files, plan.schema(), &Codec::default())?),
-                None => self.rows(scan),
-            };
+            for connector in self.codec.connectors.iter() {
+                if let Some(steps) = connector.scan_as_steps(scan, self.codec)? {
+                    return self.inside(steps);
+                }
+            }
+            return self.rows(scan);
         } else if plan.is::<EmptyExec>() && partitions(&plan) != 1 {
             let none =
                 MemorySourceConfig::try_new_exec(&vec![Vec::new(); partitions(&plan).max(1)], plan.schema(), None)?;
@@ -112,7 +115,8 @@ impl Cutter {
         }
         let children = match (shared_side(&plan), &children[..]) {
             (Some(needs_one_task), [left, right]) => {
-                let (left, right) = (self.gather(left.clone())?, right.clone());
+                let left = self.gather(left.clone())?;
+                let right = right.clone();
                 vec![
                     left,
                     if needs_one_task && partitions(&right) > 1 { self.gather(right) } else { self.inside(right) }?,
@@ -155,13 +159,16 @@ impl Cutter {
         let column =
             |at: usize, name: &str| (Arc::new(Column::new(name, at)) as Arc<dyn PhysicalExpr>, name.to_owned());
         let own: Vec<_> = schema.fields().iter().enumerate().map(|(at, field)| column(at, field.name())).collect();
-        let (mut all, mut key_columns) = (own.clone(), Vec::new());
+        let mut all = own.clone();
+        let mut key_columns = Vec::new();
         for key in keys {
             let name = format!("#key{}", all.len());
             key_columns.push(if key.is::<Column>() { key.clone() } else { column(all.len(), &name).0 });
-            all.extend((!key.is::<Column>()).then(|| (key.clone(), name)));
+            if !key.is::<Column>() {
+                all.push((key.clone(), name));
+            }
         }
-        let keyed = cut(Arc::new(ProjectionExec::try_new(all, input)?))?;
+        let keyed = cut(Arc::new(ProjectionExec::try_new(all, input)?), self.codec)?;
         let shuffled = Arc::new(RepartitionExec::try_new(keyed, Partitioning::Hash(key_columns, count))?);
         let rows = Arc::new(ProjectionExec::try_new(own, self.open(shuffled, repartition, false)?)?);
         Ok(match repartition.properties().output_ordering() {
@@ -171,8 +178,8 @@ impl Cutter {
     }
 }
 
-/// For a join whose every partition sees all the left rows: whether it must also know which of them found a match
-/// in any partition.
+/// Returns None unless the plan is a join whose every partition sees all the left rows. For such a join, returns
+/// whether it must also know which of those rows found a match in any partition.
 fn shared_side(plan: &Plan) -> Option<bool> {
     use JoinType::*;
     let reports_left = |kind: &JoinType| !matches!(kind, Inner | Right | RightSemi | RightAnti | RightMark);
@@ -186,7 +193,7 @@ fn shared_side(plan: &Plan) -> Option<bool> {
     }
 }
 
-/// The encoding of a window would leave that out.
+/// Whether a window has a reversed aggregate, which the window's encoding would not record.
 fn has_reversed_aggregate(plan: &Plan) -> bool {
     let bounded = plan.downcast_ref::<BoundedWindowAggExec>().map(BoundedWindowAggExec::window_expr);
     let windows = bounded.or(plan.downcast_ref::<WindowAggExec>().map(WindowAggExec::window_expr)).unwrap_or_default();

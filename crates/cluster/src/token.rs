@@ -30,7 +30,7 @@ pub fn read_or_create(path: &Path) -> Result<String> {
     read(path).map_err(unusable)
 }
 
-/// The file appears whole and private. Of several processes that start at once, the first one's token counts.
+/// Writes a new token. The file appears whole and private. If several processes start at once, the first token wins.
 fn create(path: &Path) -> Result<()> {
     let bytes: [u8; 32] = generate(&SystemRandom::new()).map_err(|_| error!("there are no random numbers"))?.expose();
     let path = std::path::absolute(path)?;

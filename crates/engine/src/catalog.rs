@@ -5,24 +5,23 @@ use std::sync::{Arc, Weak};
 
 use base::options::Name;
 use base::time::Clock;
-use base::{At, Error, Result, Text, error, names};
-use database::Database;
+use base::{At, Error, Result, names};
+use connector::Connection;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use sql::UserFunction;
 
-use crate::branches::Defined;
 use crate::snapshots::LoadedTable;
 
-const UNCHECKED_HINT: &str = "only a run can tell";
-
-/// Says why a check cannot go on with a statement, which is no fault of the script's.
-pub fn unchecked(reason: impl Into<String>) -> Error {
-    Error::new(reason).hint(UNCHECKED_HINT)
+/// The sorts of thing that a statement can give a name to.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum NameKind {
+    Table,
+    Connection,
+    Function,
 }
 
-pub fn is_unchecked(error: &Error) -> bool {
-    error.advice() == Some(UNCHECKED_HINT)
-}
+/// A name that a statement has defined, folded to lower case.
+pub type Defined = (NameKind, String);
 
 /// Maps names to values, ignoring case. In a check, a name may stand for something unknown, which is None.
 #[derive(Clone)]
@@ -61,7 +60,7 @@ impl<T: Clone> Named<T> {
         match self.entry(name) {
             Some(Some(value)) => Ok(value.clone()),
             None if is_complete => Err(Error::unknown(kind, name, self.iter().map(|(name, _)| name))),
-            _ => Err(unchecked(format!("it needs the {kind} `{name}`, which could not be checked"))),
+            _ => Err(Error::unchecked(format!("it needs the {kind} `{name}`, which could not be checked"))),
         }
     }
 }
@@ -69,15 +68,16 @@ impl<T: Clone> Named<T> {
 #[derive(Clone)]
 pub struct Catalog {
     pub tables: Named<LogicalPlan>,
-    pub connections: Named<Arc<Database>>,
+    pub connections: Named<Connection>,
     pub functions: Vec<UserFunction>,
     /// Every database table that was loaded. An entry lives for as long as a plan holds it, under whatever name.
     pub loads: Vec<Weak<LoadedTable>>,
-    /// The names that its own statements have given, and those that it had from the start, as a branch.
+    /// The names that this session's own statements have defined.
     pub defined: BTreeSet<Defined>,
+    /// The names that a branch had from its parent session when it started.
     pub inherited: BTreeSet<Defined>,
     pub clock: Clock,
-    /// False once a check has passed over statements that may have defined anything.
+    /// This is false once a check has skipped a statement that may have defined anything.
     pub is_complete: bool,
 }
 
@@ -113,17 +113,8 @@ impl Catalog {
         sql::Catalog::table(self, &name.text).at(name.span)
     }
 
-    /// The connection that a path starts with, and the rest of the path.
-    pub fn connection<'a>(&self, path: &'a Text) -> Result<(Arc<Database>, &'a str)> {
-        let (name, rest) = path.as_str().split_once('.').unwrap_or((path, ""));
-        let database =
-            self.connections.get("connection", name, self.is_complete).map_err(|error| match error.advice() {
-                None => {
-                    error!("{}", error.message()).hint("name one first, with `connect jdbc where url=\"…\" as NAME;`")
-                }
-                Some(_) => error,
-            });
-        Ok((database.at(path.span())?, rest))
+    pub fn connection(&self, name: &str) -> Result<Connection> {
+        self.connections.get("connection", name, self.is_complete)
     }
 }
 
@@ -145,7 +136,7 @@ impl sql::Catalog for Catalog {
 }
 
 impl Catalog {
-    /// After a statement that a check cannot read, any table may be anything.
+    /// Forgets all tables, since a statement that a check cannot read may have replaced any of them.
     pub fn forget_tables(&mut self) {
         (self.tables, self.is_complete) = (Named::new(), false);
     }
@@ -157,7 +148,7 @@ impl Catalog {
                 plan.schema()
                     .fields()
                     .iter()
-                    .map(|field| (field.name().clone(), data::types::name(field.data_type())))
+                    .map(|field| (field.name().clone(), types::name(field.data_type())))
                     .collect::<Vec<_>>()
             };
             let ours = self.tables.entry(&name).map(|ours| ours.as_ref().map(columns));

@@ -1,7 +1,7 @@
-//! Keeps the time that planning takes in step with a script's length.
+//! Keeps planning time proportional to a script's length.
 //!
 //! A table's plan contains the plans of all the tables that it is built on, so a long chain of statements makes a deep
-//! plan. [`Sizes`] limits that without walking the whole plan again, and [`cut_long_chains`] spares the optimiser.
+//! plan. [`PlanSizes`] limits that without walking the whole plan again, and [`cut_long_chains`] spares the optimiser.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -10,11 +10,11 @@ use base::{Result, error};
 use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection, SubqueryAlias};
 
-/// A table that is used twice is planned twice, so a few statements can make a plan without end.
-const MOST_STEPS: usize = 50_000;
-const MOST_DEPTH: usize = 4_000;
+/// A table that is used twice is planned twice, so a few statements can make an exponentially large plan.
+const MAX_STEPS: usize = 50_000;
+const MAX_DEPTH: usize = 4_000;
 /// The optimiser may merge this many computing projections into one expression.
-const MOST_MERGED: usize = 16;
+const MAX_MERGED: usize = 16;
 
 #[derive(Clone, Copy, Default)]
 pub struct Size {
@@ -25,12 +25,12 @@ pub struct Size {
 /// Remembers the sizes of the plans that it has measured, by their addresses. Each `Weak` keeps an address from being
 /// used for another plan.
 #[derive(Default)]
-pub struct Sizes(HashMap<usize, (Weak<LogicalPlan>, Size)>);
+pub struct PlanSizes(HashMap<usize, (Weak<LogicalPlan>, Size)>);
 
-impl Sizes {
+impl PlanSizes {
     /// Measures a table, and refuses one that is too large.
     pub fn check(&mut self, table: &LogicalPlan) -> Result<Size> {
-        // A later plan has a copy of this one's top step, and shares all below it.
+        // A later plan copies this plan's top node and shares the nodes below it, so the input's size is remembered.
         if let LogicalPlan::Projection(Projection { input, .. }) = table {
             let size = self.measure(input)?;
             self.0.insert(Arc::as_ptr(input).addr(), (Arc::downgrade(input), size));
@@ -39,7 +39,8 @@ impl Sizes {
     }
 
     fn measure(&self, table: &LogicalPlan) -> Result<Size> {
-        let (mut size, mut waiting) = (Size::default(), vec![(table, 0)]);
+        let mut size = Size::default();
+        let mut waiting = vec![(table, 0)];
         while let Some((step, above)) = waiting.pop() {
             let mut own = Size { steps: 1, depth: 1 };
             if let Some((_, known)) = self.0.get(&std::ptr::from_ref(step).addr()) {
@@ -47,18 +48,18 @@ impl Sizes {
             } else {
                 waiting.extend(step.inputs().into_iter().map(|input| (input, above + 1)));
                 step.apply_subqueries(|subquery| {
-                    let inner = self.measure(subquery).map_err(data::external)?;
+                    let inner = self.measure(subquery).map_err(runtime::external)?;
                     own = Size { steps: own.steps + inner.steps, depth: own.depth.max(inner.depth) };
                     Ok(TreeNodeRecursion::Continue)
                 })?;
             }
             size = Size { steps: size.steps + own.steps, depth: size.depth.max(above + own.depth) };
-            if size.steps > MOST_STEPS {
-                return Err(error!("a table's plan may have at most {MOST_STEPS} steps")
+            if size.steps > MAX_STEPS {
+                return Err(error!("a table's plan may have at most {MAX_STEPS} steps")
                     .hint("`!cache` a table that is used many times"));
             }
-            if size.depth > MOST_DEPTH {
-                return Err(error!("a table's plan may be at most {MOST_DEPTH} steps deep")
+            if size.depth > MAX_DEPTH {
+                return Err(error!("a table's plan may be at most {MAX_DEPTH} steps deep")
                     .hint("`!cache` a table part of the way along this chain of statements"));
             }
         }
@@ -77,7 +78,7 @@ pub fn cut_long_chains(plan: LogicalPlan) -> Result<LogicalPlan> {
             _ => computing = 0,
         }
         let has_bare_names = || step.schema().iter().all(|(table, _)| table.is_none());
-        if computing < MOST_MERGED || !has_bare_names() || !step.all_out_ref_exprs().is_empty() {
+        if computing < MAX_MERGED || !has_bare_names() || !step.all_out_ref_exprs().is_empty() {
             return Ok(Transformed::no(step));
         }
         computing = 0;

@@ -1,7 +1,7 @@
 //! Turns a panic into an ordinary error of the run that caused it.
 //!
-//! While a thread works for a [`Trap`], the panic hook hands a panic to that trap and prints nothing. A task that is
-//! spawned through DataFusion works for the trap of its parent. All other panics go to the hook that was set before.
+//! While a thread runs code under a [`PanicTrap`], the panic hook hands any panic to that trap and prints nothing. A task
+//! that is spawned through DataFusion inherits its parent's trap. All other panics go to the hook that was set before.
 
 use std::any::Any;
 use std::cell::Cell;
@@ -26,18 +26,18 @@ struct Caught {
 }
 
 /// Catches the panics of one piece of work, on whichever thread they happen.
-pub struct Trap(Arc<Caught>);
+pub struct PanicTrap(Arc<Caught>);
 
 /// Describes a panic for a user, with its message and its place in the source.
 pub fn panic_error(info: &PanicHookInfo) -> Error {
     let message = info.payload_as_str().unwrap_or("a panic");
     let Some(place) = info.location() else { return Error::internal(message) };
-    // The folders above a library's own say nothing of the fault.
+    // The path of Cargo's registry says nothing about the fault, so it is left out.
     let file = place.file().split_once("/registry/src/").and_then(|(_, rest)| rest.split_once('/'));
     Error::internal(format_args!("{message} (at {}:{})", file.map_or(place.file(), |(_, file)| file), place.line()))
 }
 
-impl Default for Trap {
+impl Default for PanicTrap {
     fn default() -> Self {
         static INSTALL: Once = Once::new();
         INSTALL.call_once(|| {
@@ -56,10 +56,11 @@ impl Default for Trap {
     }
 }
 
-impl Trap {
+impl PanicTrap {
     /// Runs `work` to its end, or drops it at the first panic, which rolls back a save that it has begun.
     pub async fn run<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-        let (trap, mut work) = (Self::default(), Box::pin(work));
+        let trap = Self::default();
+        let mut work = Box::pin(work);
         poll_fn(|context| match trap.poll(context, |context| work.as_mut().poll(context)) {
             Ok(poll) => poll,
             Err(error) => Poll::Ready(Err(error)),
@@ -73,7 +74,7 @@ impl Trap {
         self.call(|| poll(context))
     }
 
-    /// Fails if `work` panics, or if anything that works for this trap has done so.
+    /// Calls `work`. Fails if it panics, or if any task under this trap has panicked.
     pub fn call<T>(&self, work: impl FnOnce() -> T) -> Result<T> {
         self.check()?;
         let outcome = panic::catch_unwind(AssertUnwindSafe(|| working_for(&Arc::downgrade(&self.0), work)));
@@ -112,7 +113,7 @@ fn working_for<T>(caught: &Weak<Caught>, work: impl FnOnce() -> T) -> T {
     work()
 }
 
-/// Makes a spawned task work for the trap of the thread that spawns it.
+/// Makes a spawned task inherit the trap of the thread that spawns it.
 struct Inheritance;
 
 type Output = Box<dyn Any + Send>;

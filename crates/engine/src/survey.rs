@@ -1,28 +1,32 @@
 //! The passes that run nothing: the survey before every run, and the dry run of `check`.
 
-use base::{At, Result, Span, Text, names};
-use script::{Pass, Step};
+use base::{At, Cause, Error, Location, Result, Span, Text, names};
+use script::{Pass, ScriptReader, Step};
 
-use crate::catalog::{Catalog, is_unchecked, unchecked};
+use crate::catalog::Catalog;
+use crate::session::Session;
 use crate::statements::Action;
-use crate::{Session, Unchecked};
 
-/// A check only resolves the names and types of a deeper table, since planning each table of a long chain is slow.
-const MOST_PLANNED_DEPTH: usize = 128;
+/// For a table deeper than this, a check only resolves names and types, since planning each table of a long chain is
+/// slow.
+const MAX_PLANNED_DEPTH: usize = 128;
 
-fn words(text: &str) -> impl DoubleEndedIterator<Item = &str> {
-    text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
-}
-
-/// Whether a statement may name a table. Both are in lower case.
-pub fn mentions(text: &str, table: &str) -> bool {
-    text.contains(table) && words(table).all(|part| words(text).any(|word| word == part))
+/// A statement that a check could not judge, with the reason.
+#[derive(Clone, Debug)]
+pub struct Unchecked {
+    pub location: Option<Location>,
+    pub reason: String,
 }
 
 impl Session {
+    pub(crate) fn reader(&self, script: &Text, pass: Pass) -> Result<ScriptReader> {
+        ScriptReader::new(script, &self.folder, pass, self.macro_names().collect())
+    }
+
     /// Finds the syntax and option errors of a whole script.
     pub(crate) fn survey(&mut self, script: &Text) -> Result<()> {
-        let (mut reader, mut variables) = (self.reader(script, Pass::Survey)?, self.variables.clone());
+        let mut reader = self.reader(script, Pass::Survey)?;
+        let mut variables = self.variables.clone();
         while let Some(step) = reader.next(&mut variables, &mut self.sources)? {
             variables.clock()?;
             match step {
@@ -39,10 +43,12 @@ impl Session {
 
     /// Plans every statement of every branch, and carries out none.
     pub(crate) async fn dry_run(&mut self, script: &Text) -> Result<Vec<Unchecked>> {
-        let (mut reader, mut variables) = (self.reader(script, Pass::Survey)?, self.variables.clone());
-        // For each open `!if`: the catalog before it, and those that its branches have left.
+        let mut reader = self.reader(script, Pass::Survey)?;
+        let mut variables = self.variables.clone();
+        // Each open `!if` has the catalog from before it, and the catalogs that its branches have left.
         let mut forks: Vec<(Catalog, Vec<Catalog>)> = Vec::new();
-        let (mut all, mut written) = (Vec::new(), Vec::new());
+        let mut all = Vec::new();
+        let mut written = Vec::new();
         while let Some(step) = reader.next(&mut variables, &mut self.sources)? {
             self.set_clock(&variables)?;
             let (span, outcome) = match step {
@@ -52,7 +58,8 @@ impl Session {
                 }
                 Step::Unknown(text) => {
                     let lower = names::fold(&text);
-                    let (mut last_words, is_set) = (words(&lower).rev(), lower.starts_with("set"));
+                    let mut last_words = names::words(&lower).rev();
+                    let is_set = lower.starts_with("set");
                     match (last_words.next(), last_words.next()) {
                         (Some(name), Some("as")) if lower.starts_with("connect") => {
                             self.catalog.connections.insert(name, None)
@@ -61,8 +68,10 @@ impl Session {
                         _ if is_set || lower.starts_with("save") => {}
                         _ => self.catalog.forget_tables(),
                     }
-                    written.extend(lower.starts_with("save").then(String::new));
-                    (text.span(), Err(unchecked("it uses a variable that the run computes")))
+                    if lower.starts_with("save") {
+                        written.push(String::new());
+                    }
+                    (text.span(), Err(Error::unchecked("it uses a variable that the run computes")))
                 }
                 Step::Condition(_) => continue,
                 Step::Fork => {
@@ -70,19 +79,22 @@ impl Session {
                     continue;
                 }
                 Step::Backtrack => {
-                    forks
-                        .last_mut()
-                        .into_iter()
-                        .for_each(|(before, after)| after.push(std::mem::replace(&mut self.catalog, before.clone())));
+                    if let Some((before, after)) = forks.last_mut() {
+                        after.push(std::mem::replace(&mut self.catalog, before.clone()));
+                    }
                     continue;
                 }
                 Step::Join => {
-                    forks.pop().into_iter().flat_map(|(_, after)| after).for_each(|branch| self.catalog.join(branch));
+                    if let Some((_, branches)) = forks.pop() {
+                        for branch in branches {
+                            self.catalog.join(branch);
+                        }
+                    }
                     continue;
                 }
             };
             match outcome.at(span) {
-                Err(error) if is_unchecked(&error) => {
+                Err(error) if error.cause() == Some(&Cause::Unchecked) => {
                     let error = self.located(error);
                     all.push(Unchecked { location: error.location().cloned(), reason: error.message().to_owned() });
                 }
@@ -92,7 +104,8 @@ impl Session {
         Ok(all)
     }
 
-    /// `written` has the paths that the script has changed so far; an empty one stands for any.
+    /// Checks one statement. `written` lists the paths that the script has changed so far; an empty path stands for
+    /// any.
     async fn dry_statement(
         &mut self,
         action: Action,
@@ -106,20 +119,25 @@ impl Session {
                 .any(|other| path.starts_with(other.as_str()) || other.starts_with(path.trim_end_matches(['*', '/'])))
         };
         let is_stale = action.stored_path().is_some_and(|path| overlaps(path.trim_start_matches("./")));
-        let (defined, changed) = (action.defined_table().map(str::to_owned), action.changed_path());
+        let defined = action.defined_table().map(str::to_owned);
+        let changed = action.changed_path();
         let own_variables = std::mem::replace(&mut self.variables, variables.clone());
         let outcome = if is_stale {
-            Err(unchecked("the script changes this path first"))
+            Err(Error::unchecked("the script changes this path first"))
         } else {
             self.perform(action, span).await
         };
         self.variables = own_variables;
         written.extend(changed.map(|path| path.trim_start_matches("./").to_owned()));
         match (&outcome, self.last.take()) {
-            (Ok(()), Some(table)) if self.sizes.check(&table)?.depth <= MOST_PLANNED_DEPTH => {
+            (Ok(()), Some(table)) if self.sizes.check(&table)?.depth <= MAX_PLANNED_DEPTH => {
                 self.runner.local.physical_plan(&table).await?;
             }
-            (Err(_), _) => defined.iter().for_each(|name| self.catalog.tables.insert(name, None)),
+            (Err(_), _) => {
+                if let Some(name) = &defined {
+                    self.catalog.tables.insert(name, None);
+                }
+            }
             _ => {}
         }
         outcome

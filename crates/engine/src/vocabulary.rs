@@ -1,15 +1,13 @@
 //! The names that a session knows, for an editor to offer.
 
-use base::names;
 use base::options::{Declared, OptionSpec};
-use database::ConnectOptions;
-use files::{FORMATS, FolderOptions};
+use connector::{Format, Loads};
 use script::SetOptions;
 pub use script::{Token, TokenKind, is_complete, tokens};
 use stream::JobOptions;
 
+use crate::session::Session;
 use crate::statements::{COMMANDS, FunctionOptions, TOPICS};
-use crate::{Session, reference};
 
 /// A name, and the options that go with it.
 #[derive(Clone, Debug)]
@@ -20,15 +18,17 @@ pub struct Term {
 
 #[derive(Clone, Debug, Default)]
 pub struct Vocabulary {
-    /// Each with its columns.
+    /// Each table's name, with the names of its columns.
     pub tables: Vec<(String, Vec<String>)>,
     pub functions: Vec<String>,
     pub variables: Vec<String>,
     /// The words that start statements.
     pub statements: Vec<Term>,
     pub formats: Vec<Term>,
+    /// The words that can follow `connect`.
+    pub connections: Vec<&'static str>,
     pub extensions: Vec<Term>,
-    /// Without their `!`.
+    /// The macros, named without their `!`.
     pub macros: Vec<Term>,
     /// What `!show` takes.
     pub topics: Vec<&'static str>,
@@ -45,16 +45,20 @@ impl Session {
         let tables = self.catalog.tables.iter().filter_map(|(name, plan)| {
             Some((name.to_owned(), plan?.schema().fields().iter().map(|field| field.name().clone()).collect()))
         });
+        let connections = self.connectors.connection_kinds();
         let statement = |name| match name {
-            "connect" => Term::new(name, &[ConnectOptions::SPECS]),
+            "connect" => Term::new(name, &connections.iter().map(|(_, options)| *options).collect::<Vec<_>>()),
             "set" => Term::new(name, &[SetOptions::SPECS]),
             "save" if self.stream_name().is_some() => Term::new(name, &[JobOptions::SPECS]),
             _ => Term::new(name, &[]),
         };
-        let format = |mut format: reference::FormatInfo| {
-            let is_file = FORMATS.iter().any(|file| names::same(file.name(), format.name));
-            format.options.extend(is_file.then_some(FolderOptions::SPECS));
-            Term::new(format.name, &format.options)
+        let format = |format: &Format| {
+            let mut options = format.options.clone();
+            options.extend(format.partitioning);
+            if format.loads == Loads::Nothing {
+                options.push(JobOptions::SPECS);
+            }
+            Term::new(format.name, &options)
         };
         let extensions = || self.extensions.iter().map(|extension| (extension.about(), [extension.specs()]));
         let own_functions = self.catalog.functions.iter().map(|function| function.name().to_owned());
@@ -63,7 +67,8 @@ impl Session {
             functions: own_functions.chain(sql::function_list().map(|function| function.name.to_owned())).collect(),
             variables: self.variables.names().map(str::to_owned).collect(),
             statements: script::KEYWORDS.map(statement).into(),
-            formats: reference::formats().into_iter().map(format).collect(),
+            formats: self.connectors.formats().map(format).collect(),
+            connections: connections.iter().map(|(kind, _)| *kind).collect(),
             extensions: extensions()
                 .map(|(about, options)| Term::new(about.name, &options))
                 .chain([Term::new("ScriptUDF", &[FunctionOptions::SPECS])])
@@ -77,7 +82,7 @@ impl Session {
         }
     }
 
-    /// The text with its passwords masked: what is spelt as one, and any that this session has been given.
+    /// Masks the passwords in a text: whatever is spelt like one, and any that this session has been given.
     pub fn without_passwords(&self, text: &str) -> String {
         self.secrets.hide(text)
     }

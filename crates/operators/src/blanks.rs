@@ -5,12 +5,12 @@ use std::sync::Arc;
 use base::options::Value;
 use base::time::Tz;
 use base::{Result, Text, error};
-use data::{Caster, Strictness, types};
 use datafusion::arrow::array::{Array, ArrayRef, Scalar, StringViewArray};
 use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::compute::kernels::cmp::distinct;
 use datafusion::arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
+use types::{Caster, Strictness};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Blanks {
@@ -36,14 +36,17 @@ impl Blanks {
         }
     }
 
-    /// The listed blanks as values of a type that is not text.
+    /// Casts the listed blanks to a type that is not text. Returns None if no blanks are listed.
     pub fn values(&self, data_type: &DataType, zone: Tz) -> Result<Option<ArrayRef>> {
         let Self::Listed(texts) = self else { return Ok(None) };
         let texts: ArrayRef = Arc::new(StringViewArray::from_iter_values(texts));
-        (!texts.is_empty()).then(|| Caster::new(zone, Strictness::Exact).cast(&texts, data_type)).transpose()
+        if texts.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(Caster::new(zone, Strictness::Exact).cast(&texts, data_type)?))
     }
 
-    /// The rows whose value is not blank.
+    /// Marks the rows whose value is neither null nor blank.
     pub fn filled(&self, column: &ArrayRef, zone: Tz) -> Result<BooleanBuffer> {
         let mut filled =
             column.logical_nulls().map_or_else(|| BooleanBuffer::new_set(column.len()), |nulls| nulls.into_inner());

@@ -4,7 +4,6 @@ use std::fmt;
 use std::sync::Arc;
 
 use base::{At, Result, Span};
-use data::{Activity, external};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::Schema;
 use datafusion::common::tree_node::TreeNodeRecursion;
@@ -19,6 +18,7 @@ use datafusion::physical_plan::{
 };
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
+use runtime::{Activity, external};
 
 use crate::keyed::{self, Keyed};
 use crate::node::{Exchange, Operator};
@@ -54,13 +54,13 @@ impl OperatorExec {
         Ok(Self { operator, input, first_pass: None, exchange, span, properties: Arc::new(properties) })
     }
 
-    /// For a node that was planned with [`Exchange::Shuffle`].
+    /// Encodes this node for a cluster. It must have been planned with [`Exchange::Shuffle`].
     pub fn encode(&self) -> Result<Vec<u8>> {
-        data::wire::encode(&(&self.operator, self.span))
+        runtime::wire::encode(&(&self.operator, self.span))
     }
 
     pub fn decode(bytes: &[u8], input: Arc<dyn ExecutionPlan>) -> Result<Self> {
-        let (operator, span) = data::wire::decode(bytes)?;
+        let (operator, span) = runtime::wire::decode(bytes)?;
         Self::new(operator, input, Exchange::Shuffle, span)
     }
 
@@ -72,10 +72,10 @@ impl OperatorExec {
             Operator::Merge(merge) => Arc::new(merge.bind(input.fields(), output, activity)?),
             Operator::Overlap(overlap) => Arc::new(overlap.bind(input.fields(), output, activity)?),
             Operator::Explode(explode) => {
-                let (explode, most_rows) = (explode.clone(), context.session_config().batch_size());
-                let pieces = move |batch| {
-                    std::future::ready(explode.apply(batch, &output, most_rows).map(futures::stream::iter))
-                };
+                let explode = explode.clone();
+                let max_rows = context.session_config().batch_size();
+                let pieces =
+                    move |batch| std::future::ready(explode.apply(batch, &output, max_rows).map(futures::stream::iter));
                 return Ok(self.input.execute(partition, context)?.err_into().and_then(pieces).try_flatten().boxed());
             }
         };
@@ -117,7 +117,8 @@ impl ExecutionPlan for OperatorExec {
         let Some(keys) = self.operator.keys().filter(|_| self.exchange == Exchange::Shuffle) else {
             return InputDistributionRequirements::new(vec![Distribution::UnspecifiedDistribution]);
         };
-        // Some of the key is enough to bring its rows together, and a shuffle would tell 0.0 from -0.0.
+        // Float and nested columns are left out, since a shuffle would tell 0.0 from -0.0. Part of a key is enough to
+        // bring its rows together.
         let schema = self.input.schema();
         let columns = keys.iter().filter_map(|key| schema.column_with_name(key));
         let columns = columns.filter(|(_, field)| !field.data_type().is_floating() && !field.data_type().is_nested());

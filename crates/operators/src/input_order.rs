@@ -5,28 +5,27 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use base::Result;
 use base::options::Name;
-use data::plan::{self, Materialized, POSITION, column};
-use data::types;
 use datafusion::arrow::compute::SortOptions;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{
     Expr, ExprSchemable, Filter, Limit, LogicalPlan, LogicalPlanBuilder, Sort, SortExpr, Window, lit,
 };
+use runtime::plan::{self, Materialized, POSITION, column};
 
 use crate::node::{Operator, OperatorNode};
 use crate::order::ASCENDING;
 
-/// A plan with hidden columns after its own, by which its rows are in input order.
+/// A plan with hidden columns after its own. Sorting by them puts its rows in input order.
 pub struct Ordered {
     pub plan: LogicalPlan,
     pub keys: Vec<(String, SortOptions)>,
-    /// No two rows tie.
+    /// Whether no two rows tie in this order.
     pub is_total: bool,
 }
 
-/// How the names of hidden columns start, and the names of those among them that stand for an `order by`.
-pub const HIDDEN: &str = data::private_name!("hidden");
-pub const RANK: &str = data::private_name!("hidden rank");
+/// The prefix of all hidden columns' names. Those that stand for an `order by` have the longer prefix [`RANK`].
+pub const HIDDEN: &str = runtime::private_name!("hidden");
+pub const RANK: &str = runtime::private_name!("hidden rank");
 
 fn numbered(start: &str) -> String {
     static COUNT: AtomicUsize = AtomicUsize::new(0);
@@ -37,7 +36,7 @@ pub fn hidden_name() -> String {
     numbered(HIDDEN)
 }
 
-/// The plan sorted by the `leading` columns and then into input order; nothing if there is neither.
+/// Sorts the plan by the `leading` columns and then by input order. Returns None if there is nothing to sort by.
 pub fn in_input_order(plan: &LogicalPlan, leading: &[String]) -> Result<Option<LogicalPlan>> {
     let mut ordered = Ordered::of(plan)?;
     ordered.keys.splice(..0, leading.iter().map(|name| (name.clone(), ASCENDING)));
@@ -47,7 +46,7 @@ pub fn in_input_order(plan: &LogicalPlan, leading: &[String]) -> Result<Option<L
     plan::project(ordered.sorted(None), plan::columns(plan)).map(Some)
 }
 
-/// The plan as a save with `partitionBy` needs it: sorted by those columns, if there are any.
+/// Sorts the plan by the `partitionBy` columns of a save, if there are any.
 pub fn by_partition(plan: LogicalPlan, columns: &[Name]) -> Result<LogicalPlan> {
     let keys = columns.iter().map(|name| Ok(types::find(plan.schema().fields(), "column", name)?.1.name().clone()));
     match &keys.collect::<Result<Vec<_>>>()?[..] {
@@ -57,12 +56,12 @@ pub fn by_partition(plan: LogicalPlan, columns: &[Name]) -> Result<LogicalPlan> 
 }
 
 impl Ordered {
-    /// The plan as it is, without keys.
+    /// Wraps the plan unchanged, with no keys.
     pub fn none(plan: &LogicalPlan) -> Self {
         Self { plan: plan.clone(), keys: Vec::new(), is_total: false }
     }
 
-    /// Gives no keys where SQL defines no order.
+    /// Adds the columns that tell the plan's input order. The result has no keys where SQL defines no order.
     pub fn of(plan: &LogicalPlan) -> Result<Self> {
         let unordered = || Self::none(plan);
         let ordered = match plan {
@@ -104,7 +103,7 @@ impl Ordered {
         Ok(if ordered.keys.is_empty() { unordered() } else { ordered })
     }
 
-    /// Returns `table`, of which this is the order, as a plan that is computed once and keeps that order.
+    /// Returns `table` as a plan that is computed once and keeps its input order. `self` must be the order of `table`.
     pub fn materialized(self, table: &LogicalPlan) -> Result<LogicalPlan> {
         let is_sorted = self.keys.iter().any(|(name, _)| name.starts_with(RANK));
         let kept = Self { plan: Materialized::over(self.plan, self.keys.clone(), self.is_total), ..self };

@@ -1,8 +1,9 @@
 //! Distinct, merge, overlap and explode as DataFusion plan nodes.
 //!
 //! Each operator's folder declares its options and has a `plan` function, which checks them against the input
-//! and puts an [`node::Operator`] on top of it. That is plain data. The first three work key by key and share the
-//! machinery of [`keyed`], which spreads keys over threads and spills to disk; explode works batch by batch.
+//! and puts a [`node::Operator`], which is plain data, on top of it. [`OperatorPlanner`] turns that into an
+//! [`OperatorExec`], which runs it. The first three operators work key by key and share the machinery of [`keyed`],
+//! which spreads keys over threads and spills to disk; explode works batch by batch.
 
 mod blanks;
 pub mod distinct;

@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use base::{Result, Span, error};
-use data::external;
 use datafusion::arrow::datatypes::{FieldRef, Fields};
 use datafusion::catalog::Session;
 use datafusion::common::{DFSchema, DFSchemaRef};
@@ -14,6 +13,7 @@ use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext
 use datafusion::logical_expr::{Expr, Extension, LogicalPlan, UserDefinedLogicalNode, UserDefinedLogicalNodeCore};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{ExtensionPlanner, PhysicalPlanner};
+use runtime::external;
 use serde::{Deserialize, Serialize};
 
 use crate::distinct::Distinct;
@@ -22,7 +22,7 @@ use crate::explode::Explode;
 use crate::merge::Merge;
 use crate::overlap::Overlap;
 
-/// What to do, with columns known by name, since the optimiser may drop others.
+/// An operator and its settings. Columns are known by name, since the optimiser may drop the unused ones.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Operator {
     Distinct(Distinct),
@@ -41,7 +41,7 @@ pub enum Exchange {
     Shuffle,
 }
 
-/// The position of a column that `plan` has already resolved.
+/// Returns the position of a column that `plan` has already resolved.
 pub fn index_of(fields: &Fields, name: &str) -> Result<usize> {
     fields.find(name).map(|(at, _)| at).ok_or_else(|| error!("the plan has lost its column `{name}`"))
 }
@@ -51,7 +51,7 @@ pub fn indices_of(fields: &Fields, names: &[String]) -> Result<Vec<usize>> {
 }
 
 impl Operator {
-    /// `span` is where the script asked for this, for the errors that only the rows can show.
+    /// Puts this operator on top of `input`. `span` is its place in the script, for errors that arise while it runs.
     pub fn over(self, input: LogicalPlan, span: Option<Span>) -> Result<LogicalPlan> {
         Ok(LogicalPlan::Extension(Extension { node: Arc::new(OperatorNode::new(self, input, span)?) }))
     }
@@ -74,7 +74,7 @@ impl Operator {
         }
     }
 
-    /// The columns that it reads even when nothing above needs them, unless it reads all.
+    /// Returns the columns that the operator reads even when no later step needs them, or None if it reads all.
     fn reads(&self) -> Option<Vec<&String>> {
         match self {
             Self::Distinct(distinct) => distinct.reads(),
@@ -88,16 +88,17 @@ impl Operator {
 /// What an operator needs of a stream.
 pub enum Streaming<'a> {
     RowByRow,
-    /// It must remember the keys that it has passed on, for `within` microseconds of event time if that is given.
+    /// The operator must remember the keys that it has passed on, for `within` microseconds of event time if that is
+    /// given.
     FirstOfEachKey {
         keys: &'a [String],
         within: Option<i64>,
     },
-    /// It cannot give a row before it has seen all; with its name in a script.
+    /// The operator cannot give a row before it has seen all rows. The text is its name in a script.
     AllRows(&'static str),
 }
 
-/// Nothing if the plan's top is not an operator.
+/// Returns what the operator at the top of the plan needs of a stream, or None if the top is not an operator.
 pub fn streaming(plan: &LogicalPlan) -> Option<Streaming<'_>> {
     let LogicalPlan::Extension(extension) = plan else { return None };
     Some(match &extension.node.as_any().downcast_ref::<OperatorNode>()?.operator {

@@ -3,7 +3,6 @@
 use std::cmp::Ordering;
 
 use base::Result;
-use data::types;
 use datafusion::arrow::array::{ArrayRef, DynComparator, make_comparator};
 use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::compute::SortOptions;
@@ -13,14 +12,14 @@ use crate::reading::Reading;
 
 pub const ASCENDING: SortOptions = SortOptions { descending: false, nulls_first: false };
 
-/// Orders as `order by` does.
+/// Makes a comparator that orders rows as `order by` does.
 pub fn sql_order(column: &ArrayRef, options: SortOptions) -> Result<DynComparator> {
     let column = normalise(column)?;
     Ok(make_comparator(&column, &column, options)?)
 }
 
-/// Orders as an option does, with nulls last. A text column has a `reading`, and is ordered by what its `filled` rows
-/// spell.
+/// Makes a comparator for an operator's option, such as `orderBy`, with nulls last. A text column has a `reading`, and
+/// is ordered by what its `filled` rows spell.
 pub fn option_order(
     column: &ArrayRef,
     reading: Option<&Reading>,
@@ -38,7 +37,8 @@ pub fn option_order(
 pub struct RowOrder(pub Vec<DynComparator>);
 
 impl RowOrder {
-    /// Goes on by the values of `columns`, left to right, ascending, nulls last. Only rows that look alike still tie.
+    /// Breaks ties by the values of `columns`, left to right, ascending, nulls last. Only rows that look alike still
+    /// tie.
     pub fn then_by_value(mut self, columns: &[ArrayRef]) -> Result<Self> {
         for column in columns {
             self.0.push(sql_order(column, ASCENDING)?);

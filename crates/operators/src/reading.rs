@@ -6,11 +6,11 @@ use std::sync::Arc;
 use base::number::Number;
 use base::time::{Moment, Pattern, Tz, parse_clock};
 use base::{Error, Result, error, names};
-use data::{Caster, Convention, DecimalMark, Spellings, Strictness, Survey};
 use datafusion::arrow::array::{Array, ArrayRef, DynComparator, Int64Array, StringViewArray};
 use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
+use types::{Caster, Convention, DecimalMark, Spellings, Strictness, Survey};
 
 /// What most values of a column are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -40,8 +40,8 @@ pub struct Reading {
     pub is_from_sample: bool,
     /// The values come from a stream, so dates must start with the year or follow the pattern.
     pub is_stream: bool,
-    /// Where wall-clock times and instants meet.
-    #[serde(with = "data::wire")]
+    /// The zone in which wall-clock times are converted to and from instants.
+    #[serde(with = "runtime::wire")]
     pub zone: Tz,
 }
 
@@ -100,7 +100,8 @@ impl Reading {
     /// Orders by the values that the texts spell: numbers, then times, then words. Missing values and the rows that
     /// are not `filled` come last in both directions.
     pub fn order(&self, texts: StringViewArray, filled: &BooleanBuffer, descending: bool) -> Result<DynComparator> {
-        let (reader, mark) = (self.reader(), self.convention.mark);
+        let reader = self.reader();
+        let mark = self.convention.mark;
         let key = |row: usize| if filled.value(row) { reader.key(texts.value(row)) } else { Ok(Key::Blank) };
         let keys = (0..texts.len()).map(key).collect::<Result<Vec<_>>>()?;
         Ok(Box::new(move |a, b| {

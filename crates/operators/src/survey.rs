@@ -6,13 +6,14 @@
 
 use base::time::{Pattern, Tz};
 use base::{Result, error, names};
-use data::plan::{self, Materialized, Runner};
-use data::{Convention, DecimalMark, Presumption, Spelling, Spellings, Survey, tasks, types};
 use datafusion::arrow::array::{ArrayRef, AsArray};
 use datafusion::arrow::compute::nullif;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use futures::TryStreamExt;
+use runtime::plan::{self, Materialized, Runner};
+use runtime::tasks;
+use types::{Convention, DecimalMark, Presumption, Spelling, Spellings, Survey};
 
 use crate::blanks::Blanks;
 use crate::node::index_of;
@@ -43,7 +44,8 @@ impl Given {
 
     /// Returns the reading for values that cannot be seen beforehand.
     pub fn for_stream(&self, zone: Tz) -> Reading {
-        let (convention, pattern) = (self.convention(), self.date_format.clone());
+        let convention = self.convention();
+        let pattern = self.date_format.clone();
         Reading {
             content: Content::Unknown,
             convention,
@@ -60,7 +62,7 @@ impl Given {
 fn sources<'a>((plan, at): PlanColumn<'a>) -> Option<Vec<PlanColumn<'a>>> {
     match plan {
         LogicalPlan::TableScan(_) | LogicalPlan::Values(_) => Some(vec![(plan, at)]),
-        // Its rows are kept, and its own sources may have changed since.
+        // A materialised plan's rows are kept, and its own sources may have changed since.
         _ if Materialized::at(plan).is_some() => Some(vec![(plan, at)]),
         LogicalPlan::RecursiveQuery(_) => None,
         LogicalPlan::Projection(projection) => match projection.expr[at].clone().unalias_nested().data {
@@ -115,7 +117,8 @@ impl Surveyor<'_> {
         if plan::is_stream(self.input) {
             return Ok(self.given.for_stream(zone));
         }
-        let (columns, presumption) = (self.columns(names)?, self.presumption(names)?);
+        let columns = self.columns(names)?;
+        let presumption = self.presumption(names)?;
         let nearest: Vec<_> = columns.iter().flat_map(|&own| sources(own).unwrap_or_else(|| vec![own])).collect();
         let (sample, has_more) = self.survey(&nearest, blanks, Some(SAMPLE_ROWS)).await?;
         let kinds = sample.kinds;

@@ -1,15 +1,15 @@
-//! The function, as DataFusion sees it.
+//! A Python function as a scalar function of DataFusion.
 
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, LazyLock};
 
 use base::time::{Tz, parse_zone};
 use base::{Error, Result, Span, Text};
-use data::{external, types};
 use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::buffer::Buffer;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::logical_expr::{ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDFImpl, Signature, Volatility};
+use runtime::external;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -17,7 +17,7 @@ use crate::watch::Readers;
 use crate::wire::{self, Shape};
 use crate::{source, worker};
 
-/// Volatile, so that the optimiser neither copies a call nor makes one while it plans.
+/// The function is volatile, so that the optimiser neither copies a call nor makes one while it plans.
 static SIGNATURE: LazyLock<Signature> = LazyLock::new(|| Signature::user_defined(Volatility::Volatile));
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -31,11 +31,13 @@ pub struct PythonFunction {
     #[serde(skip)]
     pub(crate) readers: Readers,
     #[serde(skip)]
-    job: Option<Arc<dyn Job>>,
+    job: Option<Arc<dyn RemoteJob>>,
 }
 
-/// Work on behalf of another process. A call ends when that does.
-pub trait Job: std::fmt::Debug + Send + Sync {
+/// A job that this process runs for another one, such as a cluster's. Its Python calls are cancelled when it ends.
+///
+/// `has_ended` is polled from the threads that wait for Python, so it must return quickly.
+pub trait RemoteJob: std::fmt::Debug + Send + Sync {
     fn has_ended(&self) -> bool;
 }
 
@@ -43,14 +45,14 @@ pub trait Job: std::fmt::Debug + Send + Sync {
 struct Code {
     text: String,
     method: String,
-    /// Where the script has each line.
+    /// The position in the script of each line of the code.
     places: Vec<Option<Span>>,
 }
 
 #[derive(Deserialize)]
 struct Failure {
     message: String,
-    /// Of the code, from 1.
+    /// The line of the code that failed, counted from 1.
     line: Option<usize>,
 }
 
@@ -112,12 +114,13 @@ impl PythonFunction {
         })
     }
 
-    /// For a function that another process has sent here, whose readers are there.
-    pub fn within(self, job: Arc<dyn Job>) -> Self {
+    /// Ties the function's calls to `job`. A function that another process has sent needs this, since its readers are
+    /// in that process.
+    pub fn within(self, job: Arc<dyn RemoteJob>) -> Self {
         Self { job: Some(job), ..self }
     }
 
-    /// The function that the expression calls, if it is one of these.
+    /// Returns the Python function that the expression calls, or None if it is no such call.
     pub fn called_by(expression: &Expr) -> Option<&Self> {
         if let Expr::ScalarFunction(call) = expression { call.func.inner().downcast_ref() } else { None }
     }
@@ -127,21 +130,31 @@ impl PythonFunction {
         (&self.code.method, &self.code.text)
     }
 
-    /// The type of a call with arguments of these types.
+    /// Returns the type of a call's result. It is an error if Python has no type for one of the arguments.
     pub fn result_type(&self, arguments: &[DataType]) -> Result<DataType> {
-        arguments.iter().try_for_each(|argument| Shape::of(argument).map(drop))?;
-        data::parse_type(&self.result_type, parse_zone(&self.zone)?)
+        for argument in arguments {
+            Shape::of(argument)?;
+        }
+        types::parse_type(&self.result_type, parse_zone(&self.zone)?)
     }
 
     fn compute(&self, call: &ScalarFunctionArgs) -> Result<ArrayRef> {
-        let (mut parts, mut shapes, rows) = (Vec::new(), Vec::new(), call.number_rows);
+        let (mut parts, mut shapes) = (Vec::new(), Vec::new());
+        let rows = call.number_rows;
         for argument in &call.args {
             shapes.push(Shape::of(&argument.data_type())?);
             wire::write(&argument.to_array(rows)?, &mut parts)?;
         }
         let result = Shape::of(call.return_type())?;
-        let request = json!({ "code": self.code.for_worker(), "id": self.id, "rows": rows, "arguments": shapes, "result": result });
-        let (is_read, has_ended) = (self.readers.stay(), || self.job.as_ref().is_some_and(|job| job.has_ended()));
+        let request = json!({
+            "code": self.code.for_worker(),
+            "id": self.id,
+            "rows": rows,
+            "arguments": shapes,
+            "result": result,
+        });
+        let is_read = self.readers.still_wanted();
+        let has_ended = || self.job.as_ref().is_some_and(|job| job.has_ended());
         let answer = self.code.ask(request, parts, &|| is_read() && !has_ended())?;
         wire::read(call.return_type(), rows, &mut answer.into_iter())
     }

@@ -10,5 +10,5 @@ mod watch;
 mod wire;
 mod worker;
 
-pub use function::{Job, PythonFunction, check_code};
+pub use function::{PythonFunction, RemoteJob, check_code};
 pub use watch::Watch;

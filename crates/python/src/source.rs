@@ -2,7 +2,7 @@
 
 use base::{Result, Span, Text, error};
 
-/// Where the script has each line, less its indentation.
+/// Returns the position in the script of each line of the code, without its indentation.
 pub fn places(code: &Text) -> Vec<Option<Span>> {
     let mut end = 0;
     let place = |line: &str| {
@@ -13,7 +13,8 @@ pub fn places(code: &Text) -> Vec<Option<Span>> {
     code.split_inclusive('\n').map(place).collect()
 }
 
-/// The code, in which what a variable put inside a string or a comment can neither end it nor act in it.
+/// Escapes what variables have put inside the code's strings and comments, so that it can neither end them nor run as
+/// code.
 pub fn escaped(code: &Text) -> Result<Text> {
     let (mut result, mut at) = (Text::default(), 0);
     while let Some(start) = code[at..].find(['#', '\'', '"']).map(|ahead| at + ahead) {

@@ -18,7 +18,7 @@ pub(crate) struct Readers(Arc<Mutex<Tally>>);
 #[derive(Debug, Default)]
 struct Tally {
     present: usize,
-    /// How often the last of them has left.
+    /// How often the number of readers has fallen to zero.
     departures: u64,
 }
 
@@ -27,8 +27,8 @@ impl Readers {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Tells whether a call that starts now is still wanted.
-    pub fn stay(&self) -> impl Fn() -> bool {
+    /// Returns a function that tells whether a call that starts at this moment is still wanted.
+    pub fn still_wanted(&self) -> impl Fn() -> bool {
         let before = self.tally().departures;
         move || {
             let tally = self.tally();
@@ -37,16 +37,16 @@ impl Readers {
     }
 }
 
-struct Reader(Readers);
+struct ReaderGuard(Readers);
 
-impl Reader {
+impl ReaderGuard {
     fn of(function: &PythonFunction) -> Self {
         function.readers.tally().present += 1;
         Self(function.readers.clone())
     }
 }
 
-impl Drop for Reader {
+impl Drop for ReaderGuard {
     fn drop(&mut self) {
         let mut tally = self.0.tally();
         tally.present -= 1;
@@ -54,17 +54,17 @@ impl Drop for Reader {
     }
 }
 
-/// Keeps a plan's Python calls going, until it and all streams that it is over have been dropped.
-pub struct Watch(Arc<Vec<Reader>>);
+/// Keeps a plan's Python calls going, until this value and all streams from [`Self::over`] have been dropped.
+pub struct Watch(Arc<Vec<ReaderGuard>>);
 
 impl Watch {
-    /// To be made before the plan starts.
+    /// Watches the plan's Python functions. Call it before the plan starts.
     pub fn of(plan: &LogicalPlan) -> Result<Self> {
         let mut readers = Vec::new();
         plan.apply_with_subqueries(|node| {
             node.apply_expressions(|expression| {
                 expression.apply(|part| {
-                    readers.extend(PythonFunction::called_by(part).map(Reader::of));
+                    readers.extend(PythonFunction::called_by(part).map(ReaderGuard::of));
                     Ok(TreeNodeRecursion::Continue)
                 })
             })
@@ -72,15 +72,15 @@ impl Watch {
         Ok(Self(Arc::new(readers)))
     }
 
-    /// The same rows, computed in tasks of their own, so that their reader stays free to drop them.
+    /// Returns the same rows, computed in tasks of their own, so that their reader stays free to drop the stream.
     pub fn over(&self, batches: SendableRecordBatchStream) -> SendableRecordBatchStream {
         if self.0.is_empty() {
             return batches;
         }
         let schema = batches.schema();
-        let next = |(mut batches, readers): (SendableRecordBatchStream, Arc<Vec<Reader>>)| async move {
-            let next = data::tasks::spawn(async move { Ok(batches.try_next().await?.zip(Some(batches))) }).await;
-            Ok(next.map_err(data::external)?.map(|(batch, batches)| (batch, (batches, readers))))
+        let next = |(mut batches, readers): (SendableRecordBatchStream, Arc<Vec<ReaderGuard>>)| async move {
+            let next = runtime::tasks::spawn(async move { Ok(batches.try_next().await?.zip(Some(batches))) }).await;
+            Ok(next.map_err(runtime::external)?.map(|(batch, batches)| (batch, (batches, readers))))
         };
         Box::pin(RecordBatchStreamAdapter::new(schema, futures::stream::try_unfold((batches, self.0.clone()), next)))
     }

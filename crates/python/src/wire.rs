@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use base::time::Tz;
 use base::{Result, error};
-use data::{Caster, Strictness, compact, types};
 use datafusion::arrow::array::{
     Array, ArrayData, ArrayRef, AsArray, BinaryArray, BooleanArray, ListArray, MapArray, StructArray, UInt32Array,
     make_array, new_null_array,
@@ -16,22 +15,24 @@ use datafusion::arrow::buffer::{Buffer, OffsetBuffer};
 use datafusion::arrow::compute::{cast, filter, take};
 use datafusion::arrow::datatypes::{DataType, Fields, TimeUnit::Microsecond};
 use serde::Serialize;
+use types::{Caster, Strictness, compact};
 
 /// A type, as the worker needs to know it.
 #[derive(Serialize)]
 pub struct Shape {
     kind: &'static str,
-    /// In SQL, for errors.
+    /// The type's name in SQL, for errors.
     name: String,
-    /// For Python's module `struct`, if the values are packed.
+    /// The format character for Python's module `struct`, if the values are packed.
     code: &'static str,
-    /// Of a decimal: its precision and its scale.
+    /// A decimal's precision and scale.
     digits: (u8, i8),
     /// A struct's fields, a list's element, or a map's key and value.
     parts: Vec<(String, Shape)>,
 }
 
-/// For values of one width: their kind, their code, and the type in which they travel.
+/// Returns the kind, the `struct` format character and the transfer type of fixed-width values. Returns None for other
+/// types.
 fn packed(data_type: &DataType) -> Option<(&'static str, &'static str, DataType)> {
     use DataType::*;
     let same = data_type.clone();
@@ -112,7 +113,8 @@ pub fn write(column: &ArrayRef, out: &mut Vec<Buffer>) -> Result<()> {
             entries.columns().iter().try_for_each(|side| write(side, out))?;
         }
         own if let Some((_, _, travelling)) = packed(own) => {
-            let (data, width) = (exactly(&travelling)?.into_data(), travelling.primitive_width().unwrap_or(1));
+            let data = exactly(&travelling)?.into_data();
+            let width = travelling.primitive_width().unwrap_or(1);
             out.push(data.buffers()[0].slice_with_length(data.offset() * width, data.len() * width));
         }
         own if types::is_binary(own) => {
@@ -135,7 +137,7 @@ fn write_runs<'a, T: AsRef<[u8]> + ?Sized + 'a>(
     out.push(Buffer::from_vec(contents));
 }
 
-/// The worker has seen to it that each value fits the type.
+/// Reads a column from a worker's answer. The worker has checked that each value fits the type.
 pub fn read(data_type: &DataType, rows: usize, parts: &mut dyn Iterator<Item = Buffer>) -> Result<ArrayRef> {
     let present = next(parts)?;
     if present.is_empty() {
@@ -153,7 +155,7 @@ fn next(parts: &mut dyn Iterator<Item = Buffer>) -> Result<Buffer> {
     parts.next().ok_or_else(|| error!("Python's answer is cut short"))
 }
 
-/// Offsets, and the count of what they point into.
+/// Turns lengths into offsets, and returns those with the total length.
 fn offsets(lengths: &Buffer) -> Result<(OffsetBuffer<i32>, usize)> {
     let lengths = || lengths.typed_data::<u64>().iter().map(|length| *length as usize);
     match lengths().sum() {

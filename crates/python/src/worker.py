@@ -128,7 +128,7 @@ def write(shape: Shape, column: list[Any]) -> list[bytes]:
 
 
 def attempt(shape: Shape, values: list[Any]) -> list[bytes] | None:
-    """Nothing if a value does not fit."""
+    """Encodes the values, or returns None if one does not fit the type."""
     kind, classes = shape["kind"], set(map(type, values))
     # To Python, a bool is also a number, and a datetime also a date.
     lookalike = {"boolean": (), "date": (datetime,)}.get(kind, (bool,))
@@ -189,7 +189,7 @@ def unscaled(number: Decimal | int, precision: int, scale: int) -> bytes:
 
 
 def fields_of(value: Any, names: list[str]) -> Sequence[Any]:
-    """By name where the value has these names, and else by position."""
+    """Returns a struct's fields: by name where the value has these names, and else by position."""
     if isinstance(value, tuple) and set(own := getattr(value, "_fields", ())) == set(names):
         value = dict(zip(own, value, strict=True))
     if len(value) != len(names) or (isinstance(value, Mapping) and value.keys() != set(names)):

@@ -16,8 +16,8 @@ const PROGRAM: &str = "python3";
 /// Files in the working folder must not stand in for the modules that the worker imports.
 const START: &str =
     "import sys; sys.path = list(filter(None, sys.path)); import os; exec(os.environ.pop('TAILRACE_WORKER'))";
-/// How often a call that waits for its worker looks whether it is still wanted.
-const GLANCE: Duration = Duration::from_millis(50);
+/// How often a call that waits for its worker checks whether it is still wanted.
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 static IDLE: Mutex<Vec<Worker>> = Mutex::new(Vec::new());
 
@@ -25,7 +25,7 @@ fn idle() -> MutexGuard<'static, Vec<Worker>> {
     IDLE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Gives a worker's answer. The worker is ended if that is no longer wanted.
+/// Sends a request to a worker and returns its answer. The worker is killed if the answer stops being wanted.
 pub fn exchange(request: &[Buffer], is_wanted: &dyn Fn() -> bool) -> Result<Vec<Buffer>> {
     if !is_wanted() {
         bail!("the statement was cancelled");
@@ -34,8 +34,8 @@ pub fn exchange(request: &[Buffer], is_wanted: &dyn Fn() -> bool) -> Result<Vec<
         let alive = |mut worker: Worker| matches!(worker.process.try_wait(), Ok(None)).then_some(worker);
         let reused = std::iter::from_fn(|| idle().pop()).find_map(alive);
         let mut worker = reused.map_or_else(|| Worker::start(is_wanted), Ok)?;
-        let mut line = Line { socket: &worker.socket, is_wanted };
-        let answer = line.send(request).and_then(|()| line.receive()).map_err(|_| worker.lost())?;
+        let mut connection = Connection { socket: &worker.socket, is_wanted };
+        let answer = connection.send(request).and_then(|()| connection.receive()).map_err(|_| worker.kill())?;
         idle().push(worker);
         Ok(answer)
     };
@@ -47,7 +47,7 @@ pub fn exchange(request: &[Buffer], is_wanted: &dyn Fn() -> bool) -> Result<Vec<
 }
 
 struct Worker {
-    /// Its standard output is a lifeline: when this end closes, however that comes about, the system ends the worker.
+    /// The worker's standard output is a lifeline: when this end closes, for any reason, the system ends the worker.
     process: Child,
     socket: UnixStream,
 }
@@ -55,8 +55,8 @@ struct Worker {
 impl Worker {
     fn start(is_wanted: &dyn Fn() -> bool) -> Result<Self> {
         let (socket, theirs) = UnixStream::pair()?;
-        socket.set_read_timeout(Some(GLANCE))?;
-        socket.set_write_timeout(Some(GLANCE))?;
+        socket.set_read_timeout(Some(POLL_INTERVAL))?;
+        socket.set_write_timeout(Some(POLL_INTERVAL))?;
         let process = Command::new(PROGRAM)
             .args(["-c", START])
             .env("TAILRACE_WORKER", include_str!("worker.py"))
@@ -68,13 +68,14 @@ impl Worker {
         let advice = format!("functions in Python need version 3.10 or later, as `{PROGRAM}` on the PATH");
         let process = process.map_err(|error| error!("cannot start Python: {error}").hint(&advice))?;
         let mut worker = Self { process, socket };
-        // It greets once its lifeline holds.
-        let greeting = Line { socket: &worker.socket, is_wanted }.receive();
-        greeting.map_err(|_| worker.lost().hint(advice))?;
+        // The worker sends a greeting once its lifeline is set up.
+        let greeting = Connection { socket: &worker.socket, is_wanted }.receive();
+        greeting.map_err(|_| worker.kill().hint(advice))?;
         Ok(worker)
     }
 
-    fn lost(&mut self) -> Error {
+    /// Kills the worker, and returns the error that reports its end.
+    fn kill(&mut self) -> Error {
         // The lifeline also ends the processes that the worker has started.
         self.process.stdout = None;
         _ = self.process.kill();
@@ -84,17 +85,17 @@ impl Worker {
 
 impl Drop for Worker {
     fn drop(&mut self) {
-        self.lost();
+        self.kill();
     }
 }
 
 /// A socket on which waiting fails once the answer is not wanted.
-struct Line<'a> {
+struct Connection<'a> {
     socket: &'a UnixStream,
     is_wanted: &'a dyn Fn() -> bool,
 }
 
-impl Line<'_> {
+impl Connection<'_> {
     fn send(&mut self, parts: &[Buffer]) -> io::Result<()> {
         let numbers = [parts.len()].into_iter().chain(parts.iter().map(Buffer::len));
         self.write_all(&numbers.flat_map(|number| (number as u64).to_ne_bytes()).collect::<Vec<_>>())?;
@@ -107,13 +108,15 @@ impl Line<'_> {
         lengths.typed_data::<u64>().iter().map(|length| self.part(*length)).collect()
     }
 
-    /// Aligned for any type.
+    /// Reads one part of a message into a buffer that is aligned for any type.
     fn part(&mut self, length: u64) -> io::Result<Buffer> {
         let mut part = MutableBuffer::from_len_zeroed(length as usize);
-        self.read_exact(&mut part).map(|()| part.into())
+        self.read_exact(&mut part)?;
+        Ok(part.into())
     }
 
-    fn patiently(&self, mut transfer: impl FnMut(&UnixStream) -> io::Result<usize>) -> io::Result<usize> {
+    /// Repeats `transfer` after each timeout, for as long as the answer is wanted.
+    fn retry_while_wanted(&self, mut transfer: impl FnMut(&UnixStream) -> io::Result<usize>) -> io::Result<usize> {
         loop {
             match transfer(self.socket) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock && (self.is_wanted)() => {}
@@ -123,15 +126,15 @@ impl Line<'_> {
     }
 }
 
-impl Read for Line<'_> {
+impl Read for Connection<'_> {
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
-        self.patiently(|mut socket| socket.read(bytes))
+        self.retry_while_wanted(|mut socket| socket.read(bytes))
     }
 }
 
-impl Write for Line<'_> {
+impl Write for Connection<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.patiently(|mut socket| socket.write(bytes))
+        self.retry_while_wanted(|mut socket| socket.write(bytes))
     }
 
     fn flush(&mut self) -> io::Result<()> {

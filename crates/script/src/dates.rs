@@ -4,14 +4,14 @@ use base::time::{Clock, Pattern};
 use base::{Error, Result, error};
 use chrono::{Datelike, Months, NaiveDateTime, NaiveTime, Offset, TimeDelta};
 
-/// Each name with its distance from today.
+/// The variables that name a day, each with its distance from today in days.
 pub const DAYS: [(&str, i64); 4] = [("today", 0), ("yesterday", -1), ("tomorrow", 1), ("theDayBeforeYesterday", -2)];
 
 const UNITS: [&str; 7] = ["Years", "Months", "Weeks", "Days", "Hours", "Minutes", "Seconds"];
 const OTHER_METHODS: [&str; 5] =
     ["toString", "withDayOfMonth", "withDayOfWeek", "withMonthOfYear", "withTimeAtStartOfDay"];
 
-/// The value of `expression`, if it is a date variable.
+/// Returns the value of `expression`, or None if it is not a date variable.
 pub fn value(expression: &str, clock: &Clock) -> Option<Result<String>> {
     let now = clock.naive_local();
     if let Some((_, days)) = DAYS.iter().find(|(name, _)| name.eq_ignore_ascii_case(expression)) {

@@ -27,7 +27,7 @@ impl<'a> Lexer<'a> {
         self.rest().is_empty()
     }
 
-    /// An error at the next word. It does not quote that word, which may be part of a password.
+    /// Makes an error that points at the next word. It does not quote that word, which may be part of a password.
     pub fn expected(&mut self, what: &str) -> Error {
         let length = self.rest().find(char::is_whitespace).unwrap_or(self.text.len() - self.at);
         let place = if self.is_done() { "at the end of the statement" } else { "here" };
@@ -56,7 +56,7 @@ impl<'a> Lexer<'a> {
         if self.keyword(keyword) { Ok(()) } else { Err(self.expected(&format!("`{keyword}`"))) }
     }
 
-    /// The longest run of characters that are `allowed`, unless it is empty.
+    /// Consumes the longest run of characters that are `allowed`. Returns None if the run is empty.
     fn run(&mut self, mut allowed: impl FnMut(char) -> bool) -> Option<Text> {
         let rest = self.rest();
         let start = self.at;
@@ -68,14 +68,14 @@ impl<'a> Lexer<'a> {
         self.run(is_word)
     }
 
-    /// A word, or anything between backticks.
+    /// Reads a name, which is a word or anything between backticks.
     pub fn name(&mut self, what: &str) -> Result<Name> {
         let text = if self.rest().starts_with('`') { self.string()? } else { self.word() };
         let text = text.filter(|text| !text.is_empty()).ok_or_else(|| self.expected(what))?;
         Ok(Name { text: text.to_string(), span: text.span() })
     }
 
-    /// A string, or else a word that may hold dots and hyphens.
+    /// Reads a string, or else a word that may hold dots and hyphens.
     pub fn key_or_value(&mut self, what: &str) -> Result<Text> {
         let text = self.string()?.or_else(|| self.run(|c| is_word(c) || ".-".contains(c)));
         text.ok_or_else(|| self.expected(what))
@@ -87,7 +87,8 @@ impl<'a> Lexer<'a> {
         text.ok_or_else(|| self.expected("a value"))
     }
 
-    /// A macro's argument in quotes. A path such as `` `odd name`.items `` only starts with one.
+    /// Reads a macro's argument if it is in quotes. Returns None for a path such as `` `odd name`.items ``, which only
+    /// starts with a quote.
     pub fn string_argument(&mut self) -> Result<Option<Text>> {
         let is_name = self.rest().starts_with('`');
         let start = self.at;
@@ -99,7 +100,7 @@ impl<'a> Lexer<'a> {
         Ok(string)
     }
 
-    /// A macro's argument that runs to the next space outside backticks.
+    /// Reads a macro's argument that runs to the next space outside backticks.
     pub fn bare_argument(&mut self) -> Option<Text> {
         let mut quoted = false;
         self.run(|c| {
@@ -108,7 +109,7 @@ impl<'a> Lexer<'a> {
         })
     }
 
-    /// The content of the string that comes next, in any kind of quotes.
+    /// Reads the content of the string that comes next, in any kind of quotes. Returns None if no string comes next.
     pub fn string(&mut self) -> Result<Option<Text>> {
         let Some(quote) = self.rest().chars().next().filter(|c| "'\"`".contains(*c)) else { return Ok(None) };
         let start = self.at;
@@ -137,7 +138,7 @@ impl<'a> Lexer<'a> {
     }
 }
 
-/// The meaning and length of the escape at the start of `bytes`. Any other backslash is plain text.
+/// Returns the meaning and the length of the escape at the start of `bytes`. Any other backslash is plain text.
 fn escape(bytes: &[u8], quote: char) -> Option<(char, usize)> {
     match (quote, bytes) {
         ('`', [b'`', b'`', ..]) => Some(('`', 2)),

@@ -67,7 +67,7 @@ fn keyword_statement(lexer: &mut Lexer) -> Result<Statement> {
             let table = lexer.name("a table's name")?;
             lexer.expect("as")?;
             let extension = place(lexer)?;
-            let output = lexer.keyword("as").then(|| lexer.name("a table's name")).transpose()?;
+            let output = if lexer.keyword("as") { Some(lexer.name("a table's name")?) } else { None };
             Statement::Run { table, extension, output }
         }
         "register" => {
@@ -94,7 +94,8 @@ fn keyword_statement(lexer: &mut Lexer) -> Result<Statement> {
 }
 
 fn save(lexer: &mut Lexer) -> Result<Statement> {
-    let mode = match (!lexer.second_is("as")).then(|| lexer.word()).flatten() {
+    let word = if lexer.second_is("as") { None } else { lexer.word() };
+    let mode = match word {
         Some(word) => SaveMode::parse(&word).map_err(|error| error.within("save mode")).at(word.span())?,
         None => SaveMode::ErrorIfExists,
     };

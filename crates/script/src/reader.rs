@@ -8,9 +8,9 @@ use base::{At, Error, Quoting, Result, Sources, Span, Text, bail, error};
 use crate::statement::{Call, Place, SetKind, Statement};
 use crate::{Variables, is_setting, parse, split};
 
-const MOST_NESTING: usize = 32;
-const MOST_STATEMENTS: usize = 100_000;
-const MOST_BYTES_READ: usize = 128 << 20;
+const MAX_NESTING: usize = 32;
+const MAX_STATEMENTS: usize = 100_000;
+const MAX_BYTES_READ: usize = 128 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Pass {
@@ -22,19 +22,19 @@ pub enum Pass {
 pub enum Step {
     /// A statement for the engine, and its text. After a `set` of type `sql`, the engine sets the variable.
     Statement(Statement, Text),
-    /// The SQL condition of an `!if` or `!elif`. In a run, the engine answers with [`Reader::decide`].
+    /// The SQL condition of an `!if` or `!elif`. In a run, the engine answers with [`ScriptReader::decide`].
     Condition(Text),
     /// Survey only: a statement that uses a variable which is yet to be computed.
     Unknown(Text),
     /// Survey only: an `!if` starts.
     Fork,
-    /// Survey only: one of its branches ends.
+    /// Survey only: a branch of the current `!if` ends.
     Backtrack,
-    /// Survey only: its last branch has ended.
+    /// Survey only: the last branch of the current `!if` has ended.
     Join,
 }
 
-pub struct Reader {
+pub struct ScriptReader {
     pass: Pass,
     built_in_macros: Vec<&'static str>,
     frames: Vec<Frame>,
@@ -75,13 +75,13 @@ enum Branch {
     Passed,
 }
 
-/// A statement as it would be read with these variables, whose clock may have moved on.
+/// Parses a statement again with these variables, whose clock may have moved on since it was first read.
 pub fn read_again(written: &Text, variables: &Variables) -> Result<Statement> {
     parse::statement(&variables.fill(written)?.ok_or_else(|| error!("a variable has no value yet"))?)
 }
 
-impl Reader {
-    /// `folder` is where the script's `include` paths start. No variable hides one of the `built_in_macros`.
+impl ScriptReader {
+    /// Starts to read a script. Its `include` paths start at `folder`. No variable hides one of the `built_in_macros`.
     pub fn new(script: &Text, folder: &Path, pass: Pass, built_in_macros: Vec<&'static str>) -> Result<Self> {
         let mut reader = Self {
             pass,
@@ -111,7 +111,8 @@ impl Reader {
         Ok(Some(self.pending.remove(0)))
     }
 
-    /// The latest statement, other than a `set`, before its variables were filled in. See [`read_again`].
+    /// Returns the latest statement, other than a `set`, as it was before its variables were filled in. See
+    /// [`read_again`].
     pub fn written(&self) -> &Text {
         &self.written
     }
@@ -153,18 +154,18 @@ impl Reader {
 
     fn count_bytes(&mut self, bytes: usize) -> Result<()> {
         self.bytes_read += bytes;
-        if self.bytes_read > MOST_BYTES_READ {
+        if self.bytes_read > MAX_BYTES_READ {
             bail!(
                 "a script may grow to at most {} MB through its includes, macros and variables",
-                MOST_BYTES_READ >> 20
+                MAX_BYTES_READ >> 20
             );
         }
         Ok(())
     }
 
     fn enter(&mut self, script: &Text, folder: PathBuf) -> Result<()> {
-        if self.frames.len() > MOST_NESTING {
-            return Err(error!("includes and macros are nested more than {MOST_NESTING} deep")
+        if self.frames.len() > MAX_NESTING {
+            return Err(error!("includes and macros are nested more than {MAX_NESTING} deep")
                 .hint("look for a file that includes itself, or a macro that calls itself"));
         }
         self.count_bytes(script.len())?;
@@ -174,8 +175,8 @@ impl Reader {
 
     fn read(&mut self, text: &Text, variables: &mut Variables, sources: &mut Sources) -> Result<()> {
         self.statements_read += 1;
-        if self.statements_read > MOST_STATEMENTS {
-            bail!("a script may have at most {MOST_STATEMENTS} statements, counting those of its includes and macros");
+        if self.statements_read > MAX_STATEMENTS {
+            bail!("a script may have at most {MAX_STATEMENTS} statements, counting those of its includes and macros");
         }
         let first_word = text.split(|c: char| !c.is_alphanumeric() && !"!_".contains(c)).next().unwrap_or_default();
         let first_word = first_word.to_ascii_lowercase();
@@ -251,10 +252,10 @@ impl Reader {
                     (Some(value), SetKind::Conf) => variables.set(&name.text, value.clone()),
                     _ => variables.set_computed(&name.text),
                 }
-                let filled =
-                    filled.map(|value| if kind == SetKind::Sql { value.to_sql(Quoting::SPARK_SQL) } else { value });
-                self.pending
-                    .extend(filled.map(|value| Step::Statement(Statement::Set { name, value, kind }, text.clone())));
+                if let Some(value) = filled {
+                    let value = if kind == SetKind::Sql { value.to_sql(Quoting::SPARK_SQL) } else { value };
+                    self.pending.push(Step::Statement(Statement::Set { name, value, kind }, text.clone()));
+                }
             }
         }
         Ok(())
@@ -304,9 +305,13 @@ impl Reader {
             "!if" | "!elif" => {}
             _ if text.len() > word.len() => return Err(error!("`{word}` takes no arguments").hint("end it with `;`")),
             "!fi" => {
-                fork.changed.iter().for_each(|name| variables.set_computed(name));
+                for name in &fork.changed {
+                    variables.set_computed(name);
+                }
                 forks.pop();
-                self.pending.extend(is_survey.then_some(Step::Join));
+                if is_survey {
+                    self.pending.push(Step::Join);
+                }
             }
             _ => {}
         }

@@ -33,7 +33,9 @@ pub fn statements(script: &Text) -> Result<Vec<Text>> {
             let statement = std::mem::take(&mut current);
             let start = statement.len() - statement.trim_start_matches(is_space).len();
             let end = statement.trim_end_matches(is_space).len();
-            statements.extend((start < end).then(|| statement.slice(start..end)));
+            if start < end {
+                statements.push(statement.slice(start..end));
+            }
             (at, copied) = (at + 1, at + 1);
         } else {
             at = script.placeholder_end(at).unwrap_or(at + 1);
@@ -42,7 +44,7 @@ pub fn statements(script: &Text) -> Result<Vec<Text>> {
     Ok(statements)
 }
 
-/// Editors put a byte-order mark at the start of a file.
+/// Counts a byte-order mark as space, since editors put one at the start of a file.
 fn is_space(c: char) -> bool {
     c.is_whitespace() || c == '\u{feff}'
 }

@@ -16,7 +16,8 @@ pub enum Statement {
     Call(Call),
 }
 
-/// ``kind.`path` where options``, in which the kind is a format or an extension.
+/// A source, a target or an extension, written as ``kind.`path` where options``. The kind names the format or the
+/// extension.
 #[derive(Clone)]
 pub struct Place {
     pub kind: Name,
@@ -24,7 +25,7 @@ pub struct Place {
     pub options: Options,
 }
 
-/// `!name argument -option value named output`.
+/// A call of a macro, written as `!name argument -option value named output`.
 #[derive(Clone)]
 pub struct Call {
     pub name: Name,

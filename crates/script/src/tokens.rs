@@ -8,9 +8,9 @@ use crate::split::is_query;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TokenKind {
     Word,
-    /// A statement's first word, with its `!`.
+    /// A macro's name with its `!`, at the start of a statement.
     Macro,
-    /// In quotes of any kind, or in backticks.
+    /// Text in quotes of any kind, or in backticks.
     Quoted,
     Variable,
     Comment,
@@ -22,7 +22,7 @@ pub struct Token<'a> {
     pub kind: TokenKind,
     pub start: usize,
     pub text: &'a str,
-    /// A quote or a comment that is never closed.
+    /// Whether this is a quote or a comment that is never closed.
     pub is_open: bool,
 }
 
@@ -36,9 +36,10 @@ impl Token<'_> {
     }
 }
 
-/// All of the script but its spaces.
+/// Splits a script into tokens, which cover all of it but its white space.
 pub fn tokens(script: &str) -> Vec<Token<'_>> {
-    let (marked, mut tokens) = (Text::from(script), Vec::new());
+    let marked = Text::from(script);
+    let mut tokens = Vec::new();
     let (mut at, mut statement) = (0, None);
     while let Some((start, first)) = script[at..].char_indices().find(|(_, c)| !c.is_whitespace()) {
         let (start, next) = (at + start, at + start + first.len_utf8());
@@ -64,7 +65,7 @@ pub fn tokens(script: &str) -> Vec<Token<'_>> {
     tokens
 }
 
-/// Whether its last statement has its `;`, and each `!if` its `!fi`.
+/// Whether the script's last statement has its `;`, and each `!if` has its `!fi`.
 pub fn is_complete(script: &str) -> bool {
     let mut tokens = tokens(script);
     tokens.retain(|token| token.kind != TokenKind::Comment || token.is_open);

@@ -11,9 +11,10 @@ use crate::dates;
 use crate::statement::Call;
 
 pub const TIME_ZONE: &str = "spark.sql.session.timeZone";
-const MOST_NESTING: usize = 16;
+const MAX_NESTING: usize = 16;
 
-/// Whether a `set` of this name changes a setting, whatever its `type` says. A slip in `spark.sql.` counts too.
+/// Whether a `set` of this name changes a setting, whatever its `type` says. A typo in the `spark` of `spark.sql.`
+/// counts too.
 pub fn is_setting(name: &str) -> bool {
     let name = names::fold(name);
     match name.split_once('.') {
@@ -57,14 +58,14 @@ impl Variables {
         self.now = now;
     }
 
-    /// The run's time, in the zone that the script has set or else the machine's.
+    /// Returns the run's time, in the zone that the script has set or else the machine's.
     pub fn clock(&self) -> Result<Clock> {
         let named = if self.is_set(TIME_ZONE) { self.get(TIME_ZONE)? } else { None };
         let zone = named.map_or(Ok(self.machine_zone), |name| parse_zone(&name).at(name.span()))?;
         Ok(self.now.instant(&zone))
     }
 
-    /// Sets a value in which nothing is filled in.
+    /// Sets a literal value, in which no `${name}` is filled in.
     pub fn set(&mut self, name: &str, value: Text) {
         self.insert(name, None, Value::Known(value));
     }
@@ -77,7 +78,7 @@ impl Variables {
         self.by_name.values().map(|variable| variable.name.as_str())
     }
 
-    /// A variable's value, or nothing while it is yet to be computed.
+    /// Returns a variable's value, or None while it is yet to be computed.
     pub fn get(&self, name: &str) -> Result<Option<Text>> {
         self.lookup(name, &Options::default(), 0)
     }
@@ -91,12 +92,13 @@ impl Variables {
         filled
     }
 
-    /// Gives the number of bytes by which filling it in made the text grow.
+    /// Sets a variable from text that may use other variables. Returns the bytes by which filling those in made the
+    /// text grow.
     pub(crate) fn set_template(&mut self, name: &str, template: Text) -> Result<usize> {
         let value = match self.fill(&template) {
             Ok(Some(value)) => Value::Known(value),
             Ok(None) => Value::Computed,
-            Err(error) if error.message().starts_with("unknown variable") => Value::Deferred,
+            Err(error) if error.unknown_name("variable").is_some() => Value::Deferred,
             Err(error) => return Err(error),
         };
         let growth = if let Value::Known(filled) = &value { filled.len().saturating_sub(template.len()) } else { 0 };
@@ -112,14 +114,14 @@ impl Variables {
         self.by_name.insert(names::fold(name), Arc::new(Variable { name: name.to_owned(), template, value }));
     }
 
-    /// The variables that were set since these were `earlier`.
+    /// Returns the names of the variables that have been set since the copy `earlier` was made.
     pub(crate) fn changed_since(&self, earlier: &Self) -> Vec<String> {
         let is_same = |key, variable| earlier.by_name.get(key).is_some_and(|earlier| Arc::ptr_eq(earlier, variable));
         let changed = self.by_name.iter().filter(|(key, variable)| !is_same(*key, variable));
         changed.map(|(_, variable)| variable.name.clone()).collect()
     }
 
-    /// Replaces each `${name}`; gives nothing if one of them is yet to be computed.
+    /// Replaces each `${name}`. Returns None if one of the variables is yet to be computed.
     pub(crate) fn fill(&self, template: &Text) -> Result<Option<Text>> {
         self.fill_nested(template, &Options::default(), 0, true)
     }
@@ -151,8 +153,8 @@ impl Variables {
         }
         match self.by_name.get(&names::fold(name)).map(|variable| (&variable.value, &variable.template)) {
             Some((Value::Known(value), _)) => Ok(Some(value.clone())),
-            Some((Value::Deferred, _)) if nesting == MOST_NESTING => {
-                bail!("the variable `{name}` refers to itself, or through more than {MOST_NESTING} others")
+            Some((Value::Deferred, _)) if nesting == MAX_NESTING => {
+                bail!("the variable `{name}` refers to itself, or through more than {MAX_NESTING} others")
             }
             Some((Value::Deferred, Some(template))) => self.fill_nested(template, given, nesting + 1, true),
             Some(_) => Ok(None),
@@ -175,7 +177,7 @@ impl Variables {
         })
     }
 
-    /// The script that a user's macro stands for, with the call's arguments in place.
+    /// Returns the script that a user's macro stands for, with the call's arguments in place.
     /// Its other variables are filled statement by statement, since it may set them itself.
     pub(crate) fn expand(&self, call: &Call) -> Result<Option<Text>> {
         let template = self.by_name.get(&names::fold(&call.name.text)).and_then(|variable| variable.template.clone());

@@ -7,26 +7,26 @@ use bytes::Bytes;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::time::{sleep, timeout};
 
-use crate::jobs::Job;
+use crate::jobs::ServerJob;
 use crate::problem::Outcome;
 use crate::process::{Link, Orders};
 use crate::protocol::{Order, Question, Reply, Task};
 use crate::{Server, log};
 
-/// For a stream that is told to stop to finish its micro-batch.
-const STREAM_PATIENCE: Duration = Duration::from_secs(10);
-/// For a job that is told to stop to roll back.
-const PATIENCE: Duration = Duration::from_secs(2);
-/// For work that nobody waits for, such as on the rows past `outputSize`, to cease.
-const LINGERING: Duration = Duration::from_secs(30);
+/// How long a stream that is told to stop gets to finish its micro-batch.
+const LAST_BATCH_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a job that is told to stop gets to roll back.
+const ROLLBACK_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long work that nobody waits for, such as on the rows past `outputSize`, gets to end.
+const LINGER_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// What the client's request hears of its job.
+/// A message from a job to the request that started it.
 pub enum Piece {
     Text(Bytes, Receipt),
     Last(Outcome),
 }
 
-/// When it is dropped, the worker may send one more piece.
+/// Dropping this lets the worker send one more piece.
 pub struct Receipt(Orders);
 
 impl Drop for Receipt {
@@ -39,18 +39,18 @@ enum Ending {
     Elsewhere,
     Outcome(Outcome),
     Stopped,
-    /// It has been told to stop, and is too busy to notice.
+    /// The job has been told to stop, and is too busy to notice.
     Stuck,
 }
 
-pub struct Attendant {
+pub struct JobMonitor {
     pub server: Arc<Server>,
-    pub job: Arc<Job>,
-    /// Nothing once a stream has started.
+    pub job: Arc<ServerJob>,
+    /// The channel to the client's request. It is None once a stream has started.
     pub client: Option<UnboundedSender<Piece>>,
 }
 
-impl Attendant {
+impl JobMonitor {
     pub async fn attend(mut self, mut link: Link, task: Task) {
         let server = self.server.clone();
         let outcome = loop {
@@ -71,12 +71,12 @@ impl Attendant {
         };
         self.finish(outcome);
         let end = async { while !matches!(link.replies.recv().await, None | Some(Reply::End)) {} };
-        if timeout(LINGERING, end).await.is_err() {
+        if timeout(LINGER_TIMEOUT, end).await.is_err() {
             server.sessions.retire(link);
         }
     }
 
-    /// The job leaves the list before its client hears, so the client can start another in its place.
+    /// Ends the job. It leaves the list before its client hears, so the client can start another in its place.
     fn finish(&self, outcome: Outcome) {
         if self.client.is_none() {
             let text =
@@ -84,19 +84,23 @@ impl Attendant {
             log(&self.job.summary().name, &text);
         }
         self.server.jobs.remove(&self.job);
-        self.client.iter().for_each(|client| _ = client.send(Piece::Last(outcome.clone())));
+        if let Some(client) = &self.client {
+            client.send(Piece::Last(outcome)).ok();
+        }
     }
 
     async fn follow(&mut self, link: &mut Link) -> Ending {
-        let (job, mut is_reading, mut is_stopping) = (self.job.clone(), false, false);
-        let mut insisting = std::pin::pin!(insist(&job, link.orders.clone()));
+        let job = self.job.clone();
+        let mut is_reading = false;
+        let mut is_stopping = false;
+        let mut enforcing = std::pin::pin!(enforce_stop(&job, link.orders.clone()));
         let mut expiry = std::pin::pin!(sleep(job.timeout.saturating_sub(job.since.elapsed())));
         loop {
-            // A script goes on without its client, but an answer is not worked out for nobody.
+            // A script goes on if its client leaves, but it is stopped once only the answer remains to be computed.
             let reader = self.client.clone().filter(|_| is_reading && !job.state().is_stream);
             let reply = tokio::select! {
                 reply = link.replies.recv() => reply,
-                () = &mut insisting => return Ending::Stuck,
+                () = &mut enforcing => return Ending::Stuck,
                 () = &mut expiry, if self.client.is_some() && !is_stopping => {
                     job.stop(&format!("the job timed out after {} ms", job.timeout.as_millis()));
                     is_stopping = true;
@@ -117,9 +121,15 @@ impl Attendant {
                 Some(Reply::Reading) => is_reading = true,
                 Some(Reply::Text { bytes, .. }) => {
                     let piece = Piece::Text(bytes, Receipt(link.orders.clone()));
-                    self.client.as_ref().map(|client| client.send(piece));
+                    if let Some(client) = &self.client {
+                        client.send(piece).ok();
+                    }
                 }
-                Some(Reply::Streaming) => _ = self.client.take().map(|client| client.send(Piece::Last(Ok(())))),
+                Some(Reply::Streaming) => {
+                    if let Some(client) = self.client.take() {
+                        client.send(Piece::Last(Ok(()))).ok();
+                    }
+                }
                 Some(Reply::Ask(question)) => {
                     tokio::spawn(answer(self.server.clone(), job.clone(), question, link.orders.clone()));
                 }
@@ -128,17 +138,17 @@ impl Attendant {
     }
 }
 
-/// Ends when the job has been told to stop, and has had its time to do so.
-async fn insist(job: &Job, orders: Orders) {
+/// Passes a request to stop on to the worker, and returns when the job has had its time to stop.
+async fn enforce_stop(job: &ServerJob, orders: Orders) {
     job.stopping().await;
     let is_stream = job.state().is_stream;
-    for patience in is_stream.then_some(STREAM_PATIENCE).into_iter().chain([PATIENCE]) {
+    for grace in is_stream.then_some(LAST_BATCH_TIMEOUT).into_iter().chain([ROLLBACK_TIMEOUT]) {
         orders.send(Order::Stop);
-        sleep(patience).await;
+        sleep(grace).await;
     }
 }
 
-async fn answer(server: Arc<Server>, job: Arc<Job>, question: Question, orders: Orders) {
+async fn answer(server: Arc<Server>, job: Arc<ServerJob>, question: Question, orders: Orders) {
     let answer = match question {
         Question::Jobs => {
             Ok(server.jobs.all().iter().filter(|other| other.id != job.id).map(|other| other.summary()).collect())

@@ -8,7 +8,8 @@ use axum::http::header;
 use axum::routing::{MethodRouter, get};
 use serde_json::{Value, json};
 
-/// Nothing from another origin, nothing inline, no frame round the page, and no way to parse a string as HTML.
+/// The policy allows nothing from another origin, nothing inline, no frame round the page, and no way to parse a string
+/// as HTML.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
 

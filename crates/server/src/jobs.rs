@@ -14,18 +14,18 @@ use crate::locked;
 use crate::protocol::Progress;
 
 /// A job is listed when its worker has read it and hidden its passwords, or else after this long.
-const LONGEST_UNLISTED: Duration = Duration::from_secs(1);
+const MAX_LISTING_DELAY: Duration = Duration::from_secs(1);
 
-pub struct Jobs(Mutex<Register>);
+pub struct Jobs(Mutex<Registry>);
 
-struct Register {
-    running: BTreeMap<u64, Arc<Job>>,
-    /// Ids go on from the time of the server's start, so that a client's old one means no new job.
+struct Registry {
+    running: BTreeMap<u64, Arc<ServerJob>>,
+    /// Ids count up from the server's start time, so that an id from before a restart matches no new job.
     last_id: u64,
-    most: usize,
+    max_jobs: usize,
 }
 
-pub struct Job {
+pub struct ServerJob {
     pub id: u64,
     pub since: Instant,
     pub timeout: Duration,
@@ -50,20 +50,24 @@ fn millis_now() -> u64 {
 }
 
 impl Jobs {
-    pub fn new(most: usize) -> Self {
-        Self(Register { running: BTreeMap::new(), last_id: millis_now(), most }.into())
+    pub fn new(max_jobs: usize) -> Self {
+        Self(Registry { running: BTreeMap::new(), last_id: millis_now(), max_jobs }.into())
     }
 
-    /// A job without a name goes by its id.
-    pub fn add(&self, name: Option<&str>, owner: &str, timeout: Duration) -> Result<Arc<Job>> {
-        let mut register = locked(&self.0);
-        match register.most {
+    /// Adds a job, unless too many are running. A job without a name is named by its id.
+    pub fn add(&self, name: Option<&str>, owner: &str, timeout: Duration) -> Result<Arc<ServerJob>> {
+        let mut registry = locked(&self.0);
+        match registry.max_jobs {
             0 => bail!("the server is stopping"),
-            most if register.running.len() < most => register.last_id += 1,
-            most => return Err(error!("{most} jobs are running already").hint("try again, or raise --max-jobs")),
+            max_jobs if registry.running.len() < max_jobs => registry.last_id += 1,
+            max_jobs => {
+                return Err(error!("{max_jobs} jobs are running already")
+                    .hint("try again, or raise --max-jobs")
+                    .outage());
+            }
         }
-        let id = register.last_id;
-        let job = Arc::new(Job {
+        let id = registry.last_id;
+        let job = Arc::new(ServerJob {
             id,
             since: Instant::now(),
             timeout,
@@ -74,20 +78,20 @@ impl Jobs {
             stopping: CancellationToken::new(),
             ended: CancellationToken::new(),
         });
-        register.running.insert(id, job.clone());
+        registry.running.insert(id, job.clone());
         Ok(job)
     }
 
-    pub fn remove(&self, job: &Job) {
+    pub fn remove(&self, job: &ServerJob) {
         locked(&self.0).running.remove(&job.id);
         job.ended.cancel();
     }
 
     /// Gives a job the name of its stream, which no other stream may have.
-    pub fn admit_stream(&self, job: &Job, name: String) -> Result<()> {
-        let register = locked(&self.0);
+    pub fn admit_stream(&self, job: &ServerJob, name: String) -> Result<()> {
+        let registry = locked(&self.0);
         let is_namesake = |state: &State| state.is_stream && names::same(&state.name, &name);
-        if register.running.values().any(|other| is_namesake(&other.state())) {
+        if registry.running.values().any(|other| is_namesake(&other.state())) {
             bail!("a stream named `{name}` is running already; stop it first, with `!kill \"{name}\";`");
         }
         let mut state = job.state();
@@ -95,15 +99,16 @@ impl Jobs {
         Ok(())
     }
 
-    pub fn all(&self) -> Vec<Arc<Job>> {
+    pub fn all(&self) -> Vec<Arc<ServerJob>> {
         locked(&self.0).running.values().cloned().collect()
     }
 
-    /// As `/runningjobs` gives them.
+    /// Lists the jobs in the form that `/runningjobs` returns.
     pub fn listing(&self) -> Map<String, Value> {
-        let entry = |job: &Arc<Job>| {
-            let (RunningJob { name, id, kind, owner }, state) = (job.summary(), job.state());
-            let content = state.content.as_deref().or((job.since.elapsed() > LONGEST_UNLISTED).then_some(""))?;
+        let entry = |job: &Arc<ServerJob>| {
+            let RunningJob { name, id, kind, owner } = job.summary();
+            let state = job.state();
+            let content = state.content.as_deref().or((job.since.elapsed() > MAX_LISTING_DELAY).then_some(""))?;
             let entry = json!({
                 "owner": owner,
                 "jobType": kind,
@@ -119,7 +124,7 @@ impl Jobs {
         self.all().iter().filter_map(entry).collect()
     }
 
-    /// Stops the jobs that are meant, and gives them when they have ended.
+    /// Stops the jobs for which `is_meant` is true, and returns them when they have ended.
     pub async fn kill(&self, is_meant: impl Fn(&RunningJob) -> bool) -> Vec<RunningJob> {
         let mut jobs = self.all();
         jobs.retain(|job| is_meant(&job.summary()));
@@ -129,17 +134,19 @@ impl Jobs {
 
     /// Takes no more jobs, and ends those that run.
     pub async fn close(&self) {
-        locked(&self.0).most = 0;
+        locked(&self.0).max_jobs = 0;
         end(&self.all(), "the server is stopping").await;
     }
 }
 
-async fn end(jobs: &[Arc<Job>], reason: &str) {
-    jobs.iter().for_each(|job| job.stop(reason));
+async fn end(jobs: &[Arc<ServerJob>], reason: &str) {
+    for job in jobs {
+        job.stop(reason);
+    }
     join_all(jobs.iter().map(|job| job.ended.cancelled())).await;
 }
 
-impl Job {
+impl ServerJob {
     pub fn state(&self) -> MutexGuard<'_, State> {
         locked(&self.state)
     }
@@ -150,9 +157,11 @@ impl Job {
         RunningJob { name: state.name.clone(), id: self.id.to_string(), kind: kind.into(), owner: self.owner.clone() }
     }
 
-    /// The first reason counts.
+    /// Asks the job to stop. If it is asked more than once, the first reason is kept.
     pub fn stop(&self, reason: &str) {
-        self.stop.get_or_init(|| error!("{reason}; any save in progress was rolled back"));
+        self.stop.get_or_init(|| {
+            error!("{reason}; any save in progress was rolled back").with_kind(base::ErrorKind::Interrupted)
+        });
         self.stopping.cancel();
     }
 
@@ -160,7 +169,7 @@ impl Job {
         self.stopping.cancelled().await;
     }
 
-    /// Why it has ended without an outcome.
+    /// Returns the error for a job that has ended without an outcome.
     pub fn cause(&self) -> Error {
         self.stop.get().cloned().unwrap_or_else(|| error!("the session's process has ended"))
     }

@@ -33,16 +33,16 @@ pub use token::Token;
 use tokio::net::TcpListener;
 pub use worker::work;
 
-/// For the last answers to leave, when the server stops.
-const LAST_WORDS: Duration = Duration::from_millis(100);
+/// How long the last answers get to reach their clients when the server stops.
+const SHUTDOWN_GRACE: Duration = Duration::from_millis(100);
 
 pub struct Config {
     pub setup: Setup,
-    /// In bytes, for all workers together. Default: nearly all of the machine's or container's memory.
-    pub most_memory: Option<usize>,
-    pub most_jobs: usize,
-    pub most_sessions: usize,
-    /// For a script whose request gives none.
+    /// The bytes of memory for all workers together. Default: nearly all of the machine's or container's memory.
+    pub max_memory: Option<usize>,
+    pub max_jobs: usize,
+    pub max_sessions: usize,
+    /// The time limit of a script whose request gives none.
     pub timeout: Duration,
     pub session_timeout: Duration,
 }
@@ -57,7 +57,8 @@ struct Server {
 /// Serves until `stop` is done, and then ends every job. This program must call [`work`] when it is started with the
 /// one argument [`WORKER_COMMAND`].
 pub async fn serve(listener: TcpListener, config: Config, token: Token, stop: impl Future<Output = ()>) -> Result<()> {
-    let (jobs, sessions) = (Jobs::new(config.most_jobs), Sessions::new(&config)?);
+    let jobs = Jobs::new(config.max_jobs);
+    let sessions = Sessions::new(&config)?;
     let server = Arc::new(Server { config, token, jobs, sessions });
     let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
     tokio::select! {
@@ -66,7 +67,7 @@ pub async fn serve(listener: TcpListener, config: Config, token: Token, stop: im
         () = stop => {}
     }
     server.jobs.close().await;
-    tokio::time::sleep(LAST_WORDS).await;
+    tokio::time::sleep(SHUTDOWN_GRACE).await;
     Ok(())
 }
 
@@ -74,7 +75,7 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// For what no client is there to hear. It is one write, since several processes share the log.
+/// Logs what no client is there to receive. It makes a single write, since several processes share the log.
 fn log(job: &str, text: &str) {
     let lines: String = text.lines().map(|line| format!("{}: {line}\n", job.escape_debug())).collect();
     std::io::stderr().write_all(lines.as_bytes()).ok();

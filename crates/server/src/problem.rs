@@ -1,16 +1,17 @@
-//! An error as data, which crosses from a worker to the server, and on to a client that asks for it so.
+//! An error as data, which goes from a worker to the server, and on to any client that asks for errors as JSON.
 
-use base::Error;
+use base::{Error, ErrorKind};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Problem {
+    kind: ErrorKind,
     pub message: String,
     hints: Vec<String>,
     file: Option<String>,
     line: Option<usize>,
     column: Option<usize>,
-    /// Of the marked part, in characters.
+    /// The length of the marked part of the line, in characters.
     length: Option<usize>,
     /// All of the above, as the command line shows it.
     pub text: String,
@@ -20,6 +21,7 @@ impl From<Error> for Box<Problem> {
     fn from(error: Error) -> Self {
         let place = error.location();
         Box::new(Problem {
+            kind: error.kind(),
             message: error.message().to_owned(),
             hints: error.advice().map(str::to_owned).into_iter().collect(),
             file: place.map(|place| place.file.clone()),

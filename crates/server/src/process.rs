@@ -20,10 +20,11 @@ use crate::protocol::{self, Order, Reply, Setup, Task};
 use crate::{locked, token};
 
 pub const WORKER_COMMAND: &str = "serve-worker";
-/// For a worker whose socket has closed to end by itself.
-const PATIENCE: Duration = Duration::from_secs(2);
-/// The starts of the names of the variables that a worker needs, and has even when `env.` is off.
-const NEEDED_VARIABLES: [&str; 11] = [
+/// How long a worker whose socket has closed gets to exit by itself.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
+/// The name prefixes of the environment variables that a worker needs, and gets even when `env.` is off.
+const NEEDED_VARIABLES: [&str; 12] = [
+    "TAILRACE_LOG",
     "TZ",
     "PATH",
     "HOME",
@@ -37,10 +38,10 @@ const NEEDED_VARIABLES: [&str; 11] = [
     "VIRTUAL_ENV",
 ];
 
-/// Where each job's replies go. Nothing once the process has ended.
+/// Maps each job to the channel for its replies. It is None once the process has ended.
 type Routes = Arc<Mutex<Option<HashMap<u64, UnboundedSender<Reply>>>>>;
 
-/// The process ends when this is dropped, as it does when the server dies.
+/// A handle to a worker process. The process ends when this is dropped, or when the server dies.
 pub struct Process {
     pub id: u32,
     orders: UnboundedSender<(u64, Order)>,
@@ -64,7 +65,8 @@ impl Launcher {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         ours.set_nonblocking(true)?;
         let socket = UnixStream::from_std(ours)?;
-        // In a group of its own, Ctrl-C does not reach it, and a kill reaches its Python processes too.
+        // The worker has its own process group, so Ctrl-C does not reach it, and a kill reaches its Python processes
+        // too.
         let child = Command::new(&self.program)
             .arg(WORKER_COMMAND)
             .env_clear()
@@ -75,11 +77,13 @@ impl Launcher {
             .process_group(0)
             .spawn()
             .map_err(|error| error!("cannot start a worker process: {error}"))?;
-        let ((orders, to_send), (kills, killed)) = (unbounded_channel(), unbounded_channel());
-        let (id, routes) = (child.id().unwrap_or_default(), Arc::new(Mutex::new(Some(HashMap::new()))));
+        let (orders, to_send) = unbounded_channel();
+        let (kills, killed) = unbounded_channel();
+        let id = child.id().unwrap_or_default();
+        let routes = Arc::new(Mutex::new(Some(HashMap::new())));
         let (reader, writer) = socket.into_split();
-        let (sending, receiving) =
-            (send(writer, protocol::line(&self.setup)?, to_send), receive(reader, routes.clone()));
+        let sending = send(writer, protocol::line(&self.setup)?, to_send);
+        let receiving = receive(reader, routes.clone());
         let talk = async {
             tokio::select! {
                 _ = sending => {}
@@ -108,12 +112,14 @@ async fn receive(socket: OwnedReadHalf, routes: Routes) -> Result<()> {
             socket.read_exact(&mut text).await?;
             *bytes = text.into();
         }
-        locked(&routes).as_ref().and_then(|routes| routes.get(&job)?.send(reply).ok());
+        if let Some(route) = locked(&routes).as_ref().and_then(|routes| routes.get(&job)) {
+            route.send(reply).ok();
+        }
     }
     Ok(())
 }
 
-/// Sees the process to its end, and tells the jobs that were still in it.
+/// Waits until the process ends or must be killed, and then fails the jobs that were still in it.
 async fn supervise(
     mut child: Child,
     talk: impl Future<Output = ()>,
@@ -126,17 +132,19 @@ async fn supervise(
         cause = kills.recv() => cause,
         () = talk => None,
     };
-    let bereft = locked(&routes).take();
+    let orphaned = locked(&routes).take();
     if cause.is_none() {
-        tokio::time::timeout(PATIENCE, child.wait()).await.ok();
+        tokio::time::timeout(EXIT_TIMEOUT, child.wait()).await.ok();
     }
-    group.map(|group| kill_process_group(group, Signal::KILL));
+    if let Some(group) = group {
+        kill_process_group(group, Signal::KILL).ok();
+    }
     let status = child.wait().await.map_or_else(|error| error.to_string(), |status| status.to_string());
     let cause = cause.unwrap_or_else(|| {
         error!("the session's process has ended ({status}), as it does when a script needs more memory than there is")
     });
     let cause = cause.hint("no unfinished save was committed; the session's tables and connections are gone");
-    for route in bereft.iter().flat_map(HashMap::values) {
+    for route in orphaned.iter().flat_map(HashMap::values) {
         route.send(Reply::Outcome(Err(cause.clone().into()))).ok();
     }
 }
@@ -150,21 +158,23 @@ impl Process {
         locked(&self.routes).as_ref().map_or(0, HashMap::len)
     }
 
-    /// Each of its jobs fails with this error.
+    /// Kills the process. Each of its jobs fails with this error.
     pub fn kill(&self, cause: Error) {
         self.kills.send(cause).ok();
     }
 
     pub fn start(self: &Arc<Self>, job: u64, task: Task) -> Link {
         let (route, replies) = unbounded_channel();
-        locked(&self.routes).as_mut().map(|routes| routes.insert(job, route));
+        if let Some(routes) = locked(&self.routes).as_mut() {
+            routes.insert(job, route);
+        }
         let orders = Orders { job, orders: self.orders.clone() };
         orders.send(Order::Run(task));
         Link { process: self.clone(), orders, replies }
     }
 }
 
-/// A job in a process, which it keeps alive.
+/// Connects the server to one job in a process, and keeps that process alive.
 pub struct Link {
     pub process: Arc<Process>,
     pub orders: Orders,
@@ -173,7 +183,9 @@ pub struct Link {
 
 impl Drop for Link {
     fn drop(&mut self) {
-        locked(&self.process.routes).as_mut().map(|routes| routes.remove(&self.orders.job));
+        if let Some(routes) = locked(&self.process.routes).as_mut() {
+            routes.remove(&self.orders.job);
+        }
     }
 }
 

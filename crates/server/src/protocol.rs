@@ -15,7 +15,7 @@ use crate::problem::Outcome;
 /// How every worker runs scripts.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Setup {
-    /// An absolute path.
+    /// The absolute path of the folder that scripts are confined to.
     pub root: PathBuf,
     pub threads: usize,
     pub memory_limit: Option<usize>,
@@ -30,7 +30,7 @@ pub struct Task {
     /// The last table is not computed.
     pub is_silent: bool,
     pub layout: Layout,
-    pub most_rows: Option<usize>,
+    pub max_rows: Option<usize>,
     /// The session adopts what the script defines.
     pub is_kept: bool,
     /// The worker has been started for this task alone.
@@ -49,7 +49,7 @@ pub enum Order {
     Run(Task),
     /// The client has taken one [`Reply::Text`].
     More,
-    /// The first only asks a stream to finish its micro-batch.
+    /// Stops the job. For a stream, the first such order only asks it to finish its micro-batch.
     Stop,
     Answer(Result<Vec<RunningJob>, String>),
 }
@@ -72,7 +72,7 @@ pub enum Reply {
     },
     /// The answer is whole, and the job goes on as a stream.
     Streaming,
-    /// A script that has been stopped gives none.
+    /// Says how the script has ended. A script that has been stopped sends none.
     Outcome(Outcome),
     /// None of the job's work is still going on.
     End,
@@ -83,7 +83,7 @@ pub enum Reply {
 pub enum Question {
     Jobs,
     Kill(String),
-    /// Answered with the job itself.
+    /// Asks to start a stream under this name. The answer is the job itself.
     AdmitStream(String),
 }
 

@@ -11,20 +11,20 @@ use crate::process::{Launcher, Link, Process};
 use crate::protocol::Task;
 use crate::{Config, locked};
 
-const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
-/// The owner of a session, or nothing for the one that all share.
+/// The owner of a session, or None for the session that all clients share.
 pub type Key = Option<String>;
 
 pub struct Sessions {
     launcher: Launcher,
-    most: usize,
+    max_sessions: usize,
     state: Mutex<State>,
 }
 
 struct State {
     kept: HashMap<Key, Kept>,
-    /// Started ahead, so that no request waits for that.
+    /// A process that is started ahead of need, so that no request waits for one to start.
     spare: Process,
     in_use: Vec<Weak<Process>>,
 }
@@ -38,7 +38,7 @@ impl Sessions {
     pub fn new(config: &Config) -> Result<Self> {
         let launcher = Launcher::new(config.setup.clone())?;
         let state = State { kept: HashMap::new(), spare: launcher.launch()?, in_use: Vec::new() };
-        Ok(Self { launcher, most: config.most_sessions, state: state.into() })
+        Ok(Self { launcher, max_sessions: config.max_sessions, state: state.into() })
     }
 
     fn fresh(&self, state: &mut State) -> Result<Arc<Process>> {
@@ -58,10 +58,14 @@ impl Sessions {
         if !task.is_kept {
             return Ok(self.fresh(state)?.start(job, Task { is_alone: true, ..task }));
         }
-        if state.kept.len() >= self.most {
+        if state.kept.len() >= self.max_sessions {
             let idle = state.kept.iter().filter(|(_, kept)| kept.process.jobs() == 0);
             let oldest = idle.min_by_key(|(_, kept)| kept.used).map(|(key, _)| key.clone());
-            let full = || error!("all {} sessions are busy", self.most).hint("try again, or raise --max-sessions");
+            let full = || {
+                error!("all {} sessions are busy", self.max_sessions)
+                    .hint("try again, or raise --max-sessions")
+                    .outage()
+            };
             state.kept.remove(&oldest.ok_or_else(full)?);
         }
         let process = self.fresh(state)?;
@@ -73,7 +77,7 @@ impl Sessions {
         Ok(self.fresh(&mut locked(&self.state))?.start(job, Task { is_alone: true, ..task }))
     }
 
-    /// Gives up the process of a job that will not stop: at once, or when its other jobs have ended.
+    /// Gives up the process of a job that will not stop. The process ends at once, or when its other jobs have ended.
     pub fn retire(&self, link: Link) {
         locked(&self.state).kept.retain(|_, kept| !Arc::ptr_eq(&kept.process, &link.process));
         let process = link.process.clone();
@@ -86,33 +90,36 @@ impl Sessions {
     /// Ends idle sessions, and the largest process whenever all together hold too much memory. It never returns.
     pub async fn watch(&self, config: &Config) -> Result<()> {
         let mut system = System::new()?;
-        let most_bytes = config.most_memory.unwrap_or(engine::machine_memory()? / 10 * 9) as u64;
+        let max_bytes = config.max_memory.unwrap_or(engine::machine_memory()? / 10 * 9) as u64;
         loop {
-            tokio::time::sleep(BETWEEN_LOOKS).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
             let processes = self.expire(config.session_timeout);
             if processes.iter().all(|process| process.jobs() == 0) {
                 continue;
             }
             let ids: Vec<_> = processes.iter().map(|process| Pid::from_u32(process.id)).collect();
             let wanted = ProcessRefreshKind::nothing().without_tasks().with_memory();
-            // Those that have gone are named too, or they would be remembered.
+            // Processes that have ended are listed too, or `system` would keep their entries.
             let known: Vec<_> = system.processes().keys().filter(|id| !ids.contains(id)).chain(&ids).copied().collect();
             system.refresh_processes_specifics(ProcessesToUpdate::Some(&known), true, wanted);
             let sizes = ids.iter().map(|id| system.process(*id).map_or(0, sysinfo::Process::memory));
             let largest = sizes.clone().zip(&processes).max_by_key(|(bytes, _)| *bytes);
-            if let Some((bytes, process)) = largest.filter(|_| sizes.sum::<u64>() > most_bytes) {
-                let (own, all) = (bytes >> 20, most_bytes >> 20);
+            if let Some((bytes, process)) = largest.filter(|_| sizes.sum::<u64>() > max_bytes) {
+                let own = bytes >> 20;
+                let all = max_bytes >> 20;
                 process
                     .kill(error!("out of memory: the session held {own} MB, and --max-memory allows {all} MB for all"));
             }
         }
     }
 
-    /// Gives the processes that remain.
-    fn expire(&self, patience: Duration) -> Vec<Arc<Process>> {
+    /// Ends the sessions that have been idle too long, and returns the processes that remain.
+    fn expire(&self, idle_timeout: Duration) -> Vec<Arc<Process>> {
         let state = &mut *locked(&self.state);
-        state.kept.values_mut().filter(|kept| kept.process.jobs() > 0).for_each(|kept| kept.used = Instant::now());
-        state.kept.retain(|_, kept| kept.process.jobs() > 0 || kept.used.elapsed() < patience);
+        for kept in state.kept.values_mut().filter(|kept| kept.process.jobs() > 0) {
+            kept.used = Instant::now();
+        }
+        state.kept.retain(|_, kept| kept.process.jobs() > 0 || kept.used.elapsed() < idle_timeout);
         state.in_use.retain(|process| process.upgrade().is_some_and(|process| process.is_alive()));
         state.in_use.iter().filter_map(Weak::upgrade).collect()
     }

@@ -15,7 +15,7 @@ pub struct Token {
 }
 
 impl Token {
-    /// That of `TAILRACE_TOKEN`, or else a random one.
+    /// Uses the token in `TAILRACE_TOKEN`, or else makes a random one.
     pub fn from_environment() -> Result<Self> {
         match std::env::var(VARIABLE) {
             Ok(text) if !text.trim().is_empty() => Ok(Self { text: text.trim().to_owned(), is_made_here: false }),
@@ -28,12 +28,12 @@ impl Token {
         }
     }
 
-    /// Its text, if the user has no other way to know it.
+    /// Returns the token's text if it was generated, since the user has no other way to know it.
     pub fn made_here(&self) -> Option<&str> {
         self.is_made_here.then_some(&self.text)
     }
 
-    /// Digests are compared, so that the time does not tell the length either.
+    /// Whether `given` is the token. It compares digests in constant time, so timing does not reveal even the length.
     pub(crate) fn is(&self, given: &str) -> bool {
         let [ours, theirs] = [&self.text, given].map(|text| digest(&SHA256, text.as_bytes()));
         ours.as_ref().ct_eq(theirs.as_ref()).into()

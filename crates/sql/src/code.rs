@@ -1,4 +1,4 @@
-//! The list of all our functions' code, by which a plan names it to another process.
+//! A registry of our functions' code. A plan names a function's code to another process by its place in the source.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
@@ -9,7 +9,7 @@ use crate::kernel::Batch;
 
 #[derive(Debug)]
 pub struct Code {
-    /// Where it stands in the source.
+    /// The module, line and column at which the code is written.
     pub place: &'static str,
     pub compute: fn(&Batch) -> Result<ArrayRef>,
 }
@@ -18,7 +18,7 @@ pub struct Listed(pub &'static Code);
 
 inventory::collect!(Listed);
 
-/// Puts a function of a [`Batch`] on the list, and gives its entry.
+/// Registers a function of a [`Batch`], and returns its entry.
 macro_rules! code {
     ($compute:expr) => {{
         static CODE: $crate::code::Code =
@@ -28,7 +28,7 @@ macro_rules! code {
     }};
 }
 
-/// Calls `kernel` on a site or a call, with code that this puts on the list.
+/// Registers `$compute`, and passes it to the `kernel` method of a `Site` or a `Call`.
 macro_rules! kernel {
     ($site:expr, $name:expr, $arguments:expr, $result_type:expr, $compute:expr $(,)?) => {
         $site.kernel($name, $arguments, $result_type, code!($compute))
@@ -42,7 +42,7 @@ impl Code {
     }
 }
 
-/// Two builds that agree in this mean the same code by each place.
+/// Hashes the places of all registered code. Processes compare it to check that they number their functions alike.
 pub fn fingerprint() -> u64 {
     let hasher = BuildHasherDefault::<DefaultHasher>::default();
     inventory::iter::<Listed>().fold(0, |all, Listed(code)| all ^ hasher.hash_one(code.place))

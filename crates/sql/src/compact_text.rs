@@ -3,16 +3,17 @@
 
 use base::Result;
 use base::time::Tz;
-use data::{external, plan, types};
 use datafusion::arrow::datatypes::FieldRef;
 use datafusion::common::TableReference;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::{Expr, LogicalPlan};
+use runtime::{external, plan};
 
 use crate::kernel::Kernel;
 use crate::value::Value;
 
-/// Runs after the optimiser, which could move no filter past the added steps.
+/// Compacts the text that goes into sorts, joins and windows. Call it after the optimiser, which could move no filter
+/// past the added projections.
 pub fn compact_text(plan: LogicalPlan) -> Result<LogicalPlan> {
     let rewrite = |node: LogicalPlan| match &node {
         LogicalPlan::Sort(sort) if sort.fetch.is_some() => Ok(Transformed::no(node)),
@@ -26,10 +27,11 @@ pub fn compact_text(plan: LogicalPlan) -> Result<LogicalPlan> {
 }
 
 fn compacted((table, field): (Option<&TableReference>, &FieldRef)) -> Expr {
-    let (column, kind) = (Expr::from((table, field)), field.data_type());
+    let column = Expr::from((table, field));
+    let kind = field.data_type();
     if !(field.is_nullable() && (types::is_text(kind) || kind.is_nested())) {
         return column;
     }
-    let compact = Kernel::new("compact", code!(|batch| data::compact(&batch.columns[0])), kind.clone(), Tz::UTC, None);
+    let compact = Kernel::new("compact", code!(|batch| types::compact(&batch.columns[0])), kind.clone(), Tz::UTC, None);
     compact.call([Value::new(column, kind.clone())]).expr.alias_qualified(table.cloned(), field.name())
 }

@@ -6,8 +6,6 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use base::time::Tz;
 use base::{Result, Span};
-use data::external;
-use data::wire::{self, Wire};
 use datafusion::arrow::array::{ArrayRef, new_null_array};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
@@ -16,6 +14,8 @@ use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TypeSignature, Volatility,
 };
+use runtime::external;
+use runtime::wire::{self, Wire};
 
 use crate::code::Code;
 use crate::value::Value;
@@ -30,7 +30,7 @@ pub struct Batch<'a> {
 
 pub type Compute = &'static Code;
 
-/// The signature of a function whose arguments the binder has checked.
+/// Returns a signature that accepts any arguments, for a function whose arguments the binder has checked.
 pub fn any_count() -> Signature {
     Signature::one_of(vec![TypeSignature::Nullary, TypeSignature::VariadicAny], Volatility::Immutable)
 }
@@ -70,7 +70,8 @@ pub struct Kernel {
 
 impl Kernel {
     pub fn new(name: &'static str, compute: Compute, result_type: DataType, zone: Tz, span: Option<Span>) -> Self {
-        let (name, signature) = (name.into(), any_count());
+        let name = name.into();
+        let signature = any_count();
         Self { name, argument_types: Vec::new(), result_type, zone, compute, span, draw: None, signature }
     }
 
@@ -104,7 +105,8 @@ impl Kernel {
 
     pub fn encode(&self) -> Result<Vec<u8>> {
         let argument_types = self.argument_types.iter().map(Wire::pack).collect::<Result<Vec<_>>>()?;
-        let (result_type, zone) = (self.result_type.pack()?, self.zone.pack()?);
+        let result_type = self.result_type.pack()?;
+        let zone = self.zone.pack()?;
         wire::encode(&(self.compute.place, argument_types, result_type, zone, self.span, self.draw))
     }
 

@@ -34,7 +34,7 @@ pub enum Once {
     Definition { name: u64 },
     Reference {
         name: u64,
-        #[serde(with = "data::wire")]
+        #[serde(with = "runtime::wire")]
         data_type: DataType,
     },
 }
@@ -58,7 +58,7 @@ impl<'a> Definition<'a> {
     /// Returns the body with references that compute the value on demand. They look it up for the rows of `batch`
     /// whose numbers `row_number` gives.
     pub fn body_over(&self, batch: &RecordBatch, data_type: DataType, row_number: Expr) -> DataFusionResult<Expr> {
-        let known = Known { places: vec![None; batch.num_rows()], parts: Vec::new() };
+        let known = ComputedRows { places: vec![None; batch.num_rows()], parts: Vec::new() };
         let memo = Memo { value: self.value.clone(), data_type, batch: batch.clone(), known: Mutex::new(known) };
         replace_references(self.body.clone(), self.name, &ScalarUDF::new_from_impl(memo).call(vec![row_number]))
     }
@@ -120,7 +120,8 @@ fn is_repeated(body: &Expr, name: u64) -> DataFusionResult<bool> {
 }
 
 impl Site {
-    /// Returns what `build` makes of the values. It may use each as often as it likes.
+    /// Returns what `build` makes of the values. `build` may use each value many times: one that is volatile or large
+    /// is still computed only once.
     pub fn computing_once(
         &self,
         values: Vec<Value>,
@@ -189,12 +190,12 @@ struct Memo {
     value: Expr,
     data_type: DataType,
     batch: RecordBatch,
-    known: Mutex<Known>,
+    known: Mutex<ComputedRows>,
 }
 
 #[derive(Debug)]
-struct Known {
-    /// For each row that is computed, its part and its place in that part.
+struct ComputedRows {
+    /// For each row that is computed, the index of its array in `parts` and its index in that array.
     places: Vec<Option<(usize, usize)>>,
     parts: Vec<ArrayRef>,
 }
@@ -205,7 +206,7 @@ impl Memo {
             return Ok(new_empty_array(&self.data_type));
         }
         let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
-        let Known { places, parts } = &mut *known;
+        let ComputedRows { places, parts } = &mut *known;
         let mut missing = Vec::new();
         for &row in rows {
             if places[row as usize].is_none() {

@@ -6,9 +6,6 @@
 
 use std::sync::Arc;
 
-use data::plan::column;
-use data::wire::{self, Wire};
-use data::{external, types};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array};
 use datafusion::arrow::compute::{and_kleene, filter_record_batch, or_kleene};
 use datafusion::arrow::datatypes::{DataType, Schema};
@@ -26,8 +23,11 @@ use datafusion::physical_expr_common::utils::scatter;
 use datafusion_proto::logical_plan::from_proto::parse_expr;
 use datafusion_proto::logical_plan::to_proto::serialize_expr;
 use prost::Message;
+use runtime::external;
+use runtime::plan::column;
+use runtime::wire::{self, Wire};
 
-use crate::Functions;
+use crate::FunctionCodec;
 use crate::kernel::{any_count, may_fail};
 use crate::once::Definition;
 
@@ -101,7 +101,8 @@ pub fn numbered_batch(columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch
 
 /// Evaluates an expression over a [numbered batch](numbered_batch).
 pub fn evaluate(expression: &Expr, batch: &RecordBatch) -> Result<ArrayRef> {
-    let (schema, rows) = (DFSchema::try_from(batch.schema())?, batch.num_rows());
+    let schema = DFSchema::try_from(batch.schema())?;
+    let rows = batch.num_rows();
     if let Some(definition) = Definition::of(expression) {
         let row_number = column(batch.num_columns().to_string());
         let body = definition.body_over(batch, definition.value().get_type(&schema)?, row_number)?;
@@ -134,12 +135,12 @@ fn short_circuit(BinaryExpr { left, op, right }: &BinaryExpr, batch: &RecordBatc
 }
 
 impl Sealed {
-    pub fn encode(&self, functions: &Functions) -> base::Result<Vec<u8>> {
+    pub fn encode(&self, functions: &FunctionCodec) -> base::Result<Vec<u8>> {
         let body = serialize_expr(&self.body, functions)?.encode_to_vec();
         wire::encode(&(body, self.result_type.pack()?))
     }
 
-    pub fn decode(bytes: &[u8], functions: &Functions) -> base::Result<Self> {
+    pub fn decode(bytes: &[u8], functions: &FunctionCodec) -> base::Result<Self> {
         let (body, result_type): (Vec<u8>, _) = wire::decode(bytes)?;
         let body = parse_expr(&Message::decode(&body[..])?, &TaskContext::default(), functions)?;
         let volatility = if body.is_volatile() { Volatility::Volatile } else { Volatility::Immutable };

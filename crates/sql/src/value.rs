@@ -2,17 +2,17 @@
 
 use base::time::{Clock, Tz};
 use base::{Result, Span, bail, error, names};
-use data::types::{self, TEXT, is_text};
-use data::{Caster, Strictness};
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, cast, lit};
+use types::{Caster, Strictness, TEXT, is_text};
 
 use crate::kernel::{Compute, Kernel};
-use crate::operators::{has_unspelt_interval, is_interval};
+use crate::operators::{has_unprintable_interval, is_interval};
 use crate::sealed::{evaluate, numbered_batch};
 
+/// A bound expression with its type.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Value {
     pub expr: Expr,
@@ -50,7 +50,7 @@ impl Value {
         ScalarValue::Null.into()
     }
 
-    /// As a literal, if it can be computed without a row.
+    /// Returns the value as a literal if it can be computed without a row, and otherwise unchanged.
     pub fn folded(self) -> Self {
         match constant(&self.expr) {
             Some(value) => value.into(),
@@ -79,7 +79,7 @@ impl Value {
         self.literal().filter(|_| self.data_type.is_integer())?.cast_to(&DataType::Int64).ok()?.try_into().ok()
     }
 
-    /// Of the column that it reads.
+    /// Returns the name of the column that this value reads.
     pub fn name(&self) -> String {
         self.expr.qualified_name().1
     }
@@ -128,7 +128,7 @@ impl Site {
         if from == to {
             return Ok(value);
         }
-        if !Caster::allows(from, to) || (is_text(to) && has_unspelt_interval(from)) {
+        if !Caster::allows(from, to) || (is_text(to) && has_unprintable_interval(from)) {
             bail!("cannot cast {} to {}", types::name(from), types::name(to));
         }
         let may_lack_date = is_text(from) && matches!(to, DataType::Timestamp(..));
@@ -200,12 +200,12 @@ impl Site {
         if values.iter().all(fits) { None } else { Some(DataType::Timestamp(TimeUnit::Microsecond, zone.clone())) }
     }
 
-    /// The same value, which the optimiser can neither rewrite nor take never to be null.
+    /// Wraps the value so that the optimiser can neither rewrite it nor assume that it is never null.
     pub fn opaque(&self, value: Value) -> Value {
         kernel!(self, "opaque", [value.clone()], value.data_type, |batch| Ok(batch.columns[0].clone()))
     }
 
-    /// The value in a form in which 0.0 equals -0.0, and every NaN every other.
+    /// Normalises floats, so that 0.0 equals -0.0 and all NaNs are equal.
     pub fn comparable(&self, value: Value) -> Value {
         if !has_part(&value.data_type, &DataType::is_floating) || matches!(value.data_type, DataType::Map(..)) {
             return value;
@@ -229,7 +229,7 @@ pub fn has_part(data_type: &DataType, wanted: &dyn Fn(&DataType) -> bool) -> boo
         }
 }
 
-/// The type with its fields named by their positions.
+/// Returns the type with its struct fields named by their positions.
 pub fn nameless(data_type: &DataType) -> DataType {
     match data_type {
         DataType::List(element) => types::list_of(nameless(element.data_type())),
@@ -252,7 +252,8 @@ fn always_fits(from: &DataType, to: &DataType) -> bool {
         || ((from.is_integer() || from.is_floating()) && *to == DataType::Float64)
 }
 
-/// The precision and scale of the narrowest decimal that holds the type.
+/// Returns the precision and scale of the decimal that stands for the type. Returns None unless it is an integer or a
+/// decimal.
 pub fn decimal_shape(data_type: &DataType) -> Option<(i32, i32)> {
     Some(match data_type {
         DataType::Decimal128(precision, scale) => ((*precision).into(), (*scale).into()),
@@ -264,9 +265,9 @@ pub fn decimal_shape(data_type: &DataType) -> Option<(i32, i32)> {
     })
 }
 
-/// Past 38 digits, those after the point give way, down to `least_scale`.
-pub fn decimal(precision: i32, scale: i32, least_scale: i32) -> DataType {
-    let scale = if precision > 38 { (38 - (precision - scale)).max(scale.min(least_scale)) } else { scale };
+/// Returns a decimal type. If the precision is above 38, the scale shrinks to make room, but not below `min_scale`.
+pub fn decimal(precision: i32, scale: i32, min_scale: i32) -> DataType {
+    let scale = if precision > 38 { (38 - (precision - scale)).max(scale.min(min_scale)) } else { scale };
     DataType::Decimal128(precision.clamp(1, 38) as u8, scale as i8)
 }
 
@@ -279,7 +280,7 @@ pub fn common_of<'a>(data_types: impl Iterator<Item = &'a DataType>) -> Result<D
     })
 }
 
-/// Like [`common_of`], for functions in which Spark does not take text for another type.
+/// Works like [`common_of`], but refuses to mix text with other types, as some of Spark's functions do.
 pub fn alike<'a>(data_types: impl IntoIterator<Item = &'a DataType> + Clone) -> Result<DataType> {
     let common = common_of(data_types.clone().into_iter())?;
     if !is_text(&common) && data_types.into_iter().any(is_text) {
@@ -288,7 +289,7 @@ pub fn alike<'a>(data_types: impl IntoIterator<Item = &'a DataType> + Clone) -> 
     Ok(common)
 }
 
-/// The narrowest type that holds both, as in Spark's ANSI mode.
+/// Returns the narrowest type that holds both, as in Spark's ANSI mode, or None if there is no such type.
 pub fn common_type(a: &DataType, b: &DataType) -> Option<DataType> {
     use DataType::*;
     Some(match (a, b) {

@@ -6,8 +6,8 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use base::{Error, Result, error};
-use data::LockedFolder;
 use regex::Regex;
+use runtime::LockedFolder;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -27,9 +27,9 @@ const START_ANEW: &str = "undo the change, or give a new checkpointLocation, whi
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Record {
     pub format: u64,
-    /// By which sinks know this checkpoint's batches.
+    /// The id by which sinks know this checkpoint's batches.
     pub id: String,
-    /// From 1; 0 before the first.
+    /// The batch's number, counted from 1. It is 0 before the first batch.
     pub batch: u64,
     pub sources: BTreeMap<String, SourceRecord>,
     /// The steps that have state, in words.
@@ -47,7 +47,7 @@ pub struct Record {
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct SourceRecord {
-    /// Its columns, if they were inferred.
+    /// The source's schema, if it was inferred.
     pub schema: Option<String>,
     pub position: Value,
 }
@@ -56,7 +56,7 @@ impl Record {
     pub fn new(sources: BTreeMap<String, SourceRecord>, steps: Vec<String>, planned_at: i64, sink: String) -> Self {
         Self {
             format: FORMAT,
-            id: files::write::unique_name(),
+            id: runtime::unique_name(),
             batch: 0,
             sources,
             steps,
@@ -114,7 +114,7 @@ fn read(path: &Path) -> Result<Option<Record>> {
             Err(error!("it has format {format}, and this release reads up to {FORMAT}").hint("upgrade Tailrace"))
         }
         _ => match serde_json::from_value::<Record>(record).map_err(damaged)? {
-            // These become parts of paths.
+            // The id and the file names become parts of paths.
             record if record.state.values().flatten().chain([&record.id]).any(|name| name.contains('/')) => {
                 Err(error!("{} is damaged: it names a file in another folder", path.display()))
             }
@@ -123,7 +123,7 @@ fn read(path: &Path) -> Result<Option<Record>> {
     }
 }
 
-/// The columns that were inferred for a source when the stream in this folder first started.
+/// Returns the schema that was inferred for a source when the stream in this folder first started.
 pub fn stored_schema(folder: &Path, source: &str) -> Option<String> {
     read(&folder.join(CURRENT)).ok()??.sources.remove(source)?.schema
 }
@@ -153,6 +153,7 @@ impl Checkpoint {
         Ok(Self { folder, _lock: lock, scratch })
     }
 
+    /// Returns a function that adds the checkpoint's folder to an error.
     pub fn within(folder: Option<&Path>) -> impl Fn(Error) -> Error + use<> {
         let folder = folder.map_or(std::env::temp_dir(), Path::to_owned);
         move |error| error.within(format_args!("cannot use the checkpoint {}", folder.display()))
@@ -166,17 +167,17 @@ impl Checkpoint {
         read(&self.folder.join(CURRENT))
     }
 
-    /// The record of a batch that the sink may or may not have committed.
+    /// Returns the record of a batch that the sink may or may not have committed.
     pub fn pending(&self) -> Result<Option<Record>> {
         read(&self.folder.join(PENDING))
     }
 
-    /// Where a batch's late rows wait until it is committed.
+    /// Returns the file in which a batch's late rows wait until the batch is committed.
     pub fn unpublished_late_rows(&self) -> PathBuf {
         self.state_folder().join("late.jsonl")
     }
 
-    /// Where late rows are kept, if the stream has a folder of its own.
+    /// Returns the folder that keeps late rows, or None if the checkpoint is a temporary one.
     pub fn late_folder(&self) -> Option<PathBuf> {
         self.scratch.is_none().then(|| self.folder.join(LATE))
     }
@@ -219,7 +220,8 @@ impl Checkpoint {
         sync(&self.folder)?;
         for entry in fs::read_dir(self.state_folder())? {
             let (path, name) = entry.map(|entry| (entry.path(), entry.file_name().to_string_lossy().into_owned()))?;
-            let is_unused = name.ends_with(state::ENDING) && record.state.values().all(|runs| !runs.contains(&name));
+            let is_unused =
+                name.ends_with(state::RUN_EXTENSION) && record.state.values().all(|runs| !runs.contains(&name));
             if is_unused || path == self.unpublished_late_rows() {
                 fs::remove_file(path)?;
             }

@@ -9,26 +9,26 @@ use base::options::Micros;
 use base::time::{Clock, Moment};
 use base::{At, Result, error, options};
 use chrono::DateTime;
-use data::plan::{self, Runner};
-use data::{format, tasks, types};
+use connector::{Arrival, BatchId, Feed, ResourceId, Sink, SinkInput, SpooledRows};
 use datafusion::arrow::array::TimestampMicrosecondArray;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::logical_expr::LogicalPlan;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use operators::Ordered;
+use runtime::plan::{self, Runner};
+use runtime::tasks;
+use types::format;
 
 use crate::checkpoint::{Checkpoint, FORMAT, Record, SourceRecord};
 use crate::control::{Control, Notify, Retries};
 use crate::flow::{LateRows, Mode, NONE, Outline, Pass, Wording, describe_steps};
-use crate::rows::Rows;
-use crate::sink::{Batch, Sink};
-use crate::source::{Arrival, Feed, Source, Taken};
 use crate::state::State;
 use crate::status::Status;
+use crate::table::StreamTable;
 
 /// Sources that had nothing are not asked again sooner than this.
-const SHORTEST_WAIT: Duration = Duration::from_millis(50);
+const MIN_POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 options! {
     pub struct JobOptions {
@@ -40,21 +40,22 @@ options! {
         /// Seconds from one micro-batch to the next. A backlog is not made to wait.
         "duration" seconds: f64 = "1",
         /// How long a database or a broker may be away before the stream ends with an error.
-        "retryTimeout" patience: Micros = "5 minutes",
+        "retryTimeout" retry_timeout: Micros = "5 minutes",
     }
 }
 
-/// What a job needs of the session.
+/// What a job needs from the session that saved it. The engine gives each job a host of its own.
 #[async_trait]
-pub trait Host: Send + Sync {
-    /// Plans the saved table for a micro-batch that starts at `time`, or else now.
+pub trait StreamHost: Send + Sync {
+    /// Plans the saved table for a micro-batch that starts at `time`, or else now. It must have no side effect, since a
+    /// micro-batch that is retried is planned again.
     async fn plan(&self, time: Option<Moment>) -> Result<(LogicalPlan, Clock)>;
 
-    /// Called after each look at the sources.
+    /// Receives the stream's status after each poll of the sources.
     fn report(&self, status: &Status);
 }
 
-pub struct Job {
+pub struct StreamJob {
     pub name: String,
     pub table: LogicalPlan,
     pub sink: Box<dyn Sink>,
@@ -63,11 +64,11 @@ pub struct Job {
     pub notify: Notify,
 }
 
-type Feeds = Vec<(Arc<Source>, Box<dyn Feed>)>;
+type Feeds = Vec<(Arc<StreamTable>, Box<dyn Feed>)>;
 
-/// A job that has its checkpoint.
-pub struct Running {
-    job: Job,
+/// A job that has locked its checkpoint and opened its sources.
+pub struct RunningStream {
+    job: StreamJob,
     outline: Outline,
     checkpoint: Checkpoint,
     record: Record,
@@ -77,20 +78,19 @@ pub struct Running {
     status: Status,
 }
 
-/// The store of the files that a source has taken.
-fn store_of(source: &Source) -> String {
-    format!("files of {}", source.name)
-}
-
 impl JobOptions {
     pub fn folder(&self) -> Option<PathBuf> {
         self.checkpoint.as_ref().map(|path| path.strip_prefix("file://").unwrap_or(path).into())
     }
 }
 
-impl Job {
-    fn no_rows(&self) -> Rows {
-        Rows::new(self.table.schema().fields(), &*self.runner)
+impl StreamJob {
+    fn sink_name(&self) -> String {
+        self.sink.resource().to_string()
+    }
+
+    fn no_rows(&self) -> SpooledRows {
+        SpooledRows::new(self.table.schema().fields(), &*self.runner)
     }
 
     /// Refuses what cannot run, and changes nothing.
@@ -106,24 +106,26 @@ impl Job {
         {
             return Err(error!("`checkpointLocation` must be a folder on this machine"));
         }
+        let checkpoint = folder.as_deref().map(ResourceId::folder).transpose()?;
         for source in Outline::of(&self.table, self.options.mode)?.sources {
-            folder.as_deref().into_iter().chain(self.sink.folder()).try_for_each(|path| source.check_outside(path))?;
+            checkpoint.iter().chain([&self.sink.resource()]).try_for_each(|written| source.check_outside(written))?;
         }
-        self.sink.check(&self.no_rows(), &*self.runner).await
+        self.sink.check(&self.no_rows().in_order()?, &*self.runner).await.map(drop)
     }
 
-    /// Takes the checkpoint, settles any batch that a kill has left in doubt, and opens the sources.
-    pub async fn start(self, control: Control, host: &dyn Host) -> Result<Running> {
-        let (outline, folder) = (Outline::of(&self.table, self.options.mode)?, self.options.folder());
+    /// Locks the checkpoint, resolves any batch that a kill has left in doubt, and opens the sources.
+    pub async fn start(self, control: Control, host: &dyn StreamHost) -> Result<RunningStream> {
+        let outline = Outline::of(&self.table, self.options.mode)?;
+        let folder = self.options.folder();
         let within = Checkpoint::within(folder.as_deref());
         let checkpoint = Checkpoint::open(folder.as_deref()).map_err(&within)?;
         let stored = checkpoint.current().map_err(&within)?;
-        let known = |source: &Arc<Source>| {
-            (source.name.clone(), SourceRecord { schema: source.inferred.clone(), ..Default::default() })
+        let known = |source: &Arc<StreamTable>| {
+            (source.name.clone(), SourceRecord { schema: source.info.inferred_schema.clone(), ..Default::default() })
         };
         let steps = describe_steps(&self.table, self.options.mode, Wording::Formulas)?;
         let planned_at = self.runner.clock().timestamp_micros();
-        let own = Record::new(outline.sources.iter().map(known).collect(), steps, planned_at, self.sink.name());
+        let own = Record::new(outline.sources.iter().map(known).collect(), steps, planned_at, self.sink_name());
         if let Some(stored) = &stored {
             self.check_fit(stored, &own, host).await.map_err(&within)?;
         }
@@ -134,7 +136,7 @@ impl Job {
         for source in &outline.sources {
             let own = record.sources.entry(source.name.clone()).or_default();
             let position = stored.is_some().then(|| own.position.clone());
-            let feed = source.open(position, state.store(&store_of(source)), &*self.runner).await.at(source.span)?;
+            let feed = source.open(position, &mut state, &*self.runner).await.at(source.span)?;
             own.position = feed.position();
             feeds.push((source.clone(), feed));
         }
@@ -142,13 +144,13 @@ impl Job {
             record = Record { format: FORMAT, steps: own.steps, planned_at, ..record };
         }
         checkpoint.replace(&record).map_err(&within)?;
-        let retries = Retries::new(control, self.notify.clone(), self.options.patience.into());
+        let retries = Retries::new(control, self.notify.clone(), self.options.retry_timeout.into());
         let status = Status { name: self.name.clone(), ..Status::default() };
-        Ok(Running { job: self, outline, checkpoint, record, state, feeds, retries, status })
+        Ok(RunningStream { job: self, outline, checkpoint, record, state, feeds, retries, status })
     }
 
     /// Refuses a script for which the `stored` record would mean something else. `own` describes this script.
-    async fn check_fit(&self, stored: &Record, own: &Record, host: &dyn Host) -> Result<()> {
+    async fn check_fit(&self, stored: &Record, own: &Record, host: &dyn StreamHost) -> Result<()> {
         stored.check_sources(own)?;
         if stored.format == 1 {
             return stored.check_steps(&describe_steps(&self.table, self.options.mode, Wording::Inputs)?);
@@ -162,36 +164,39 @@ impl Job {
         }
     }
 
-    /// The record to go on from: the pending one if the sink has committed its batch, and else the `current` one.
+    /// Returns the record to resume from: the pending one if the sink has committed its batch, or else `current`.
     async fn recover(&self, checkpoint: &Checkpoint, mut current: Record, is_stored: bool) -> Result<Record> {
         let within = Checkpoint::within(self.options.folder().as_deref());
         let pending = checkpoint.pending().map_err(&within)?.filter(|_| is_stored);
-        if let Some(pending) = pending.as_ref().filter(|pending| pending.sink != self.sink.name()) {
+        if let Some(pending) = pending.as_ref().filter(|pending| pending.sink != self.sink_name()) {
             let error = error!(
                 "its last batch was on its way to {}, and this script saves to {}",
                 pending.sink,
-                self.sink.name()
+                self.sink_name()
             );
             return Err(within(error.hint("run the earlier script once more, and then change it")));
         }
-        if current.sink != self.sink.name() {
-            current = Record { sink: self.sink.name(), last_written: 0, ..current };
+        if current.sink != self.sink_name() {
+            current = Record { sink: self.sink_name(), last_written: 0, ..current };
         }
-        let next = Batch { stream: &current.id, number: current.batch + 1, previous: current.last_written };
+        let next = BatchId { stream: &current.id, number: current.batch + 1, previous: current.last_written };
         let is_committed = self.sink.recover(next, pending.is_some(), &self.no_rows(), &*self.runner).await?;
-        match pending.filter(|_| is_committed) {
-            Some(pending) => checkpoint.commit(&pending).map(|()| pending),
-            None => checkpoint.sweep(&current).map(|()| current),
+        if is_committed && let Some(pending) = pending {
+            checkpoint.commit(&pending).map_err(&within)?;
+            return Ok(pending);
         }
-        .map_err(within)
+        checkpoint.sweep(&current).map_err(&within)?;
+        Ok(current)
     }
 }
 
-impl Running {
+impl RunningStream {
     /// Runs until it is stopped or, with `until_idle`, until the sources have nothing more.
-    pub async fn run(mut self, host: &dyn Host, until_idle: bool) -> Result<Status> {
-        let (control, period) = (self.retries.control.clone(), Duration::from_secs_f64(self.job.options.seconds));
-        let (mut reading, mut noted) = (self.read(), None);
+    pub async fn run(mut self, host: &dyn StreamHost, until_idle: bool) -> Result<Status> {
+        let control = self.retries.control.clone();
+        let period = Duration::from_secs_f64(self.job.options.seconds);
+        let mut reading = self.read();
+        let mut noted = None;
         loop {
             let started = Instant::now();
             let Some(read) = control.unless_stopped(reading).await else { return Ok(self.status) };
@@ -207,7 +212,11 @@ impl Running {
                 self.batch(&arrivals, host).await?;
             }
             let note = arrivals.into_iter().find_map(|arrival| arrival.note);
-            note.iter().filter(|_| note != noted).for_each(|note| (self.job.notify)(note));
+            if note != noted
+                && let Some(note) = &note
+            {
+                (self.job.notify)(note);
+            }
             noted = note;
             self.update_status();
             host.report(&self.status);
@@ -218,7 +227,7 @@ impl Running {
                     let wait =
                         if self.status.lag > 0 { Duration::ZERO } else { period.saturating_sub(started.elapsed()) };
                     control
-                        .unless_stopped(tokio::time::sleep(if has_moved { wait } else { wait.max(SHORTEST_WAIT) }))
+                        .unless_stopped(tokio::time::sleep(if has_moved { wait } else { wait.max(MIN_POLL_INTERVAL) }))
                         .await;
                     self.read()
                 }
@@ -228,8 +237,9 @@ impl Running {
 
     /// Starts to read all sources on another thread.
     fn read(&mut self) -> BoxFuture<'static, Result<(Feeds, Vec<Arrival>)>> {
-        let (mut feeds, runner, mut retries) =
-            (std::mem::take(&mut self.feeds), self.job.runner.clone(), self.retries.clone());
+        let mut feeds = std::mem::take(&mut self.feeds);
+        let runner = self.job.runner.clone();
+        let mut retries = self.retries.clone();
         let read = async move {
             let mut arrivals = Vec::new();
             while let Some((source, feed)) = feeds.get_mut(arrivals.len()) {
@@ -240,35 +250,45 @@ impl Running {
         tasks::spawn(read).boxed()
     }
 
-    async fn batch(&mut self, arrivals: &[Arrival], host: &dyn Host) -> Result<()> {
+    /// Computes one micro-batch, and commits it to the sink and the checkpoint.
+    async fn batch(&mut self, arrivals: &[Arrival], host: &dyn StreamHost) -> Result<()> {
         let (rows, state, mut record, late) = loop {
             let outcome = self.compute(arrivals, host).await;
             if let Some(computed) = self.retries.settle(outcome).await? {
                 break computed;
             }
         };
-        let Job { sink, runner, options, .. } = &self.job;
-        let batch = Batch { stream: &self.record.id, number: record.batch, previous: self.record.last_written };
+        let StreamJob { sink, runner, options, .. } = &self.job;
+        let batch = BatchId { stream: &self.record.id, number: record.batch, previous: self.record.last_written };
         let has_output = rows.count() > 0 || options.mode == Mode::Complete;
         let within = Checkpoint::within(options.folder().as_deref());
         if has_output {
             record.last_written = record.batch;
-            sink.stage(batch, &rows, &**runner).await?;
+            let mut staged = sink.stage(SinkInput::MicroBatch(batch, &rows), &**runner).await?;
+            self.checkpoint.prepare(&record).map_err(&within)?;
+            while self.retries.settle(staged.commit(&**runner).await).await?.is_none() {}
+        } else {
+            self.checkpoint.prepare(&record).map_err(&within)?;
         }
-        self.checkpoint.prepare(&record).map_err(&within)?;
-        while has_output && self.retries.settle(sink.commit(batch, &rows, &**runner).await).await?.is_none() {}
-        self.tell_of_late_rows(&late)?;
+        tracing::debug!(stream = self.job.name, batch = record.batch, rows = rows.count(), "committed a micro-batch");
+        self.report_late_rows(&late)?;
         self.checkpoint.commit(&record).map_err(&within)?;
-        self.status.rows_read += arrivals.iter().flat_map(|arrival| &arrival.rows).map(Rows::count).sum::<u64>();
+        self.status.rows_read += arrivals.iter().flat_map(|arrival| &arrival.rows).map(SpooledRows::count).sum::<u64>();
         self.status.rows_written += rows.count();
         self.status.late_rows += late.count;
-        (self.state, self.record) = (state, record);
+        self.state = state;
+        self.record = record;
         Ok(())
     }
 
-    /// A batch's output, and all that the checkpoint will hold after it.
-    async fn compute(&self, arrivals: &[Arrival], host: &dyn Host) -> Result<(Rows, State, Record, LateRows)> {
-        let (Self { outline, job, .. }, (table, now)) = (self, host.plan(None).await?);
+    /// Computes a batch's output, and all that the checkpoint will hold after it.
+    async fn compute(
+        &self,
+        arrivals: &[Arrival],
+        host: &dyn StreamHost,
+    ) -> Result<(SpooledRows, State, Record, LateRows)> {
+        let Self { outline, job, .. } = self;
+        let (table, now) = host.plan(None).await?;
         if table.schema().fields().iter().map(|field| field.data_type()).ne(job
             .table
             .schema()
@@ -292,36 +312,43 @@ impl Running {
         let mut ordered = if job.sink.needs_order() { Ordered::of(&table)? } else { Ordered::none(&table) };
         ordered.plan = pass.rewrite(&ordered.plan, false).await?;
         let output = if ordered.keys.is_empty() { ordered.plan } else { ordered.sorted(None) };
-        let rows = Rows::of(plan::project(output, plan::columns(&table))?, &*job.runner).await?;
+        let rows = SpooledRows::of(plan::project(output, plan::columns(&table))?, &*job.runner).await?;
         let Pass { mut state, mut progress, late, .. } = pass;
         let mut record = self.record.clone();
         for (source, arrival) in outline.sources.iter().zip(arrivals) {
             record.sources.entry(source.name.clone()).or_default().position = arrival.position.clone();
-            Taken::store(&arrival.taken, state.store(&store_of(source)))?;
+            if let Some(rows) = &arrival.remembered {
+                source.remember(rows, &mut state)?;
+            }
         }
         progress.watermark = outline.next_watermark(&progress, arrivals);
-        state.tidy(progress.watermark)?;
-        late.file.iter().try_for_each(std::fs::File::sync_all)?;
+        state.compact(progress.watermark)?;
+        if let Some(file) = &late.file {
+            file.sync_all()?;
+        }
         let record = Record { batch: record.batch + 1, state: state.files(), progress, ..record };
         Ok((rows, state, record, late))
     }
 
-    fn tell_of_late_rows(&self, late: &LateRows) -> Result<()> {
+    fn report_late_rows(&self, late: &LateRows) -> Result<()> {
         match self.checkpoint.late_folder().as_deref().map(Path::display) {
             _ if late.count == 0 => {}
             Some(folder) if self.status.late_rows == 0 => {
                 (self.job.notify)(&format!("rows that come late are kept in {folder}"))
             }
             Some(_) => {}
-            None => std::fs::read_to_string(&late.path)?
-                .lines()
-                .for_each(|row| (self.job.notify)(&format!("late row: {row}"))),
+            None => {
+                for row in std::fs::read_to_string(&late.path)?.lines() {
+                    (self.job.notify)(&format!("late row: {row}"));
+                }
+            }
         }
         Ok(())
     }
 
     fn update_status(&mut self) {
-        let (watermark, kind) = (self.record.progress.watermark, self.outline.time_type.clone());
+        let watermark = self.record.progress.watermark;
+        let kind = self.outline.time_type.clone();
         let kind = kind
             .filter(|kind| matches!(kind, DataType::Timestamp(_, Some(_))))
             .map_or(types::TIMESTAMP, |_| types::instant(self.job.runner.clock().timezone()));

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// The counts are those of this process.
+/// A stream's progress. The row counts start from zero each time the stream starts.
 #[derive(Clone, Debug, Default)]
 pub struct Status {
     pub name: String,
@@ -11,7 +11,7 @@ pub struct Status {
     pub rows_read: u64,
     pub rows_written: u64,
     pub late_rows: u64,
-    /// As the checkpoint holds it.
+    /// The size of the state's files in the checkpoint.
     pub state_bytes: u64,
     pub watermark: Option<String>,
     /// The files, messages or rows that have arrived and are yet to be read.
@@ -26,7 +26,9 @@ impl fmt::Display for Status {
             bytes => format!("{:.1} MB", bytes as f64 / 1e6),
         };
         write!(f, "{name}: batch {batch}, {rows_read} rows in, {rows_written} out, {late_rows} late, state {state}")?;
-        watermark.iter().try_for_each(|watermark| write!(f, ", watermark {watermark}"))?;
+        if let Some(watermark) = watermark {
+            write!(f, ", watermark {watermark}")?;
+        }
         write!(f, ", lag {lag}")
     }
 }

@@ -7,7 +7,7 @@ use tailrace::names;
 
 use super::highlight::keywords;
 
-/// Where the text to replace starts, and what may replace it.
+/// Returns where the text to replace starts, and what may replace it.
 pub fn complete(vocabulary: &Vocabulary, input: &str, cursor: usize) -> (usize, Vec<String>) {
     let start = input[..cursor].trim_end_matches(|c: char| c.is_alphanumeric() || c == '_').len();
     let mut before = tokens(&input[..start]);
@@ -71,7 +71,7 @@ impl Place<'_> {
             ["!show"] => owned(topics.iter().copied()),
             ["!show", "et", "/"] | ["register"] | ["run", _, "as"] => names_of(extensions),
             ["!show", "datasources", "/"] | ["load"] | ["save", _, "as"] | ["save", _, _, "as"] => names_of(formats),
-            ["connect"] => owned(["jdbc"]),
+            ["connect"] => owned(self.vocabulary.connections.iter().copied()),
             ["include"] => owned(["project", "script"]),
             ["save"] => [owned(SaveMode::CHOICES.iter().copied()), self.tables()].concat(),
             ["run"] | ["save", _] | [.., "from" | "join"] => self.tables(),
@@ -91,7 +91,8 @@ impl Place<'_> {
         self.vocabulary.tables.iter().map(|(name, _)| names::quote(name)).collect()
     }
 
-    /// Those of the `qualifier` if it is a table; or else of the tables that the statement names; or else of all.
+    /// Lists the columns of the `qualifier` if it is a table, or else of the tables that the statement names, or else
+    /// of all tables.
     fn columns(&self, qualifier: Option<&str>) -> Vec<String> {
         let of = |wanted: &[&str]| -> Vec<_> {
             let is_wanted =
@@ -104,7 +105,7 @@ impl Place<'_> {
         choices.into_iter().find(|columns| !columns.is_empty()).unwrap_or_default()
     }
 
-    /// Those of the statement's keyword or macro, and of its format or extension.
+    /// Lists the options of the statement's keyword or macro, and of its format or extension.
     fn options(&self) -> impl Iterator<Item = &OptionSpec> {
         let Vocabulary { statements, formats, extensions, macros, .. } = self.vocabulary;
         let first = self.before.first().map_or("", |first| first.text.trim_start_matches('!'));
@@ -114,7 +115,7 @@ impl Place<'_> {
         of_start.chain(kinds.iter().filter(move |term| names::same(term.name, kind))).flat_map(|term| &term.options)
     }
 
-    /// Of a family such as `strategy.COLUMN`, the part that is fixed.
+    /// Lists the options' keys. For a family such as `strategy.COLUMN`, it gives only the fixed part.
     fn option_keys(&self) -> Vec<String> {
         let fixed = |key: &'static str| {
             let start = key.trim_end_matches(|c: char| c.is_ascii_uppercase());

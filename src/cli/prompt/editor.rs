@@ -11,7 +11,7 @@ use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use rustyline::{Behavior, ColorMode, CompletionType, Config, Context};
 use tailrace::Result;
 
-use super::history::MOST_ENTRIES;
+use super::history::MAX_ENTRIES;
 use super::{completion, highlight};
 
 const PROMPT: &str = "tailrace> ";
@@ -20,8 +20,8 @@ pub struct Editor(rustyline::Editor<Language, MemHistory>);
 
 struct Language(Vocabulary);
 
-/// The words that are the prompt's own, and need no `;`.
-pub fn own_word(input: &str) -> Option<&'static str> {
+/// Returns the prompt's own command that the input spells, if any. These commands need no `;`.
+pub fn prompt_command(input: &str) -> Option<&'static str> {
     ["help", "exit", "quit"].into_iter().find(|word| input.trim().trim_end_matches(';').eq_ignore_ascii_case(word))
 }
 
@@ -29,7 +29,7 @@ impl Editor {
     pub fn new(history: Vec<String>) -> Result<Self> {
         let is_plain = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
         let config = Config::builder()
-            .max_history_size(MOST_ENTRIES)?
+            .max_history_size(MAX_ENTRIES)?
             .auto_add_history(true)
             .completion_type(CompletionType::List)
             .color_mode(if is_plain { ColorMode::Disabled } else { ColorMode::Enabled })
@@ -60,7 +60,7 @@ impl Hinter for Language {
 
 impl Validator for Language {
     fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
-        let is_complete = engine::is_complete(context.input()) || own_word(context.input()).is_some();
+        let is_complete = engine::is_complete(context.input()) || prompt_command(context.input()).is_some();
         Ok(if is_complete { ValidationResult::Valid(None) } else { ValidationResult::Incomplete })
     }
 }

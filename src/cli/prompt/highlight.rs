@@ -2,7 +2,7 @@
 
 use engine::{Token, TokenKind, tokens};
 
-/// Those of statements and of SQL that are worth a colour.
+/// The keywords of statements and of SQL that get a colour.
 const KEYWORDS: &str = "all and append as asc between by case cast connect cross desc distinct else end errorIfExists \
     except exists false from full group having ignore in include inner intersect interval is join lateral left like \
     limit load named not null on options or order outer over overwrite partition partitionBy pivot register right rlike \
@@ -12,7 +12,7 @@ pub fn keywords() -> impl Iterator<Item = &'static str> {
     KEYWORDS.split(' ')
 }
 
-/// As a terminal's escape codes number it.
+/// Returns a token's colour, as the parameters of an ANSI escape code.
 fn colour(token: &Token) -> Option<&'static str> {
     match token.kind {
         TokenKind::Macro => Some("1;35"),
@@ -26,7 +26,8 @@ fn colour(token: &Token) -> Option<&'static str> {
 }
 
 pub fn coloured(input: &str) -> String {
-    let (mut result, mut copied) = (String::new(), 0);
+    let mut result = String::new();
+    let mut copied = 0;
     for (token, colour) in tokens(input).into_iter().filter_map(|token| Some((token, colour(&token)?))) {
         result.extend([&input[copied..token.start], "\x1b[", colour, "m", token.text, "\x1b[0m"]);
         copied = token.end();

@@ -8,17 +8,17 @@ use rustyline::error::ReadlineError;
 use rustyline::history::{FileHistory, History as _};
 use tailrace::{Result, Session, error};
 
-pub const MOST_ENTRIES: usize = 1000;
+pub const MAX_ENTRIES: usize = 1000;
 
 pub struct History {
-    /// Nothing once it has proved unusable.
+    /// The history file. It is None without a home folder, or once the file has proved unusable.
     path: Option<PathBuf>,
     /// This session's entries, as the file has them.
     own: Vec<String>,
 }
 
 fn empty() -> rustyline::Result<FileHistory> {
-    Ok(FileHistory::with_config(&Config::builder().max_history_size(MOST_ENTRIES)?.build()))
+    Ok(FileHistory::with_config(&Config::builder().max_history_size(MAX_ENTRIES)?.build()))
 }
 
 fn stored(path: &Path) -> rustyline::Result<Vec<String>> {

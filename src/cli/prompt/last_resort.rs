@@ -11,7 +11,7 @@ use super::say;
 use crate::INTERRUPTED;
 use crate::progress::Progress;
 
-const PATIENCE: Duration = Duration::from_secs(3);
+const GRACE_PERIOD: Duration = Duration::from_secs(3);
 
 /// Until the result is dropped, a SIGTERM or a second Ctrl-C that goes unheeded ends the process, which commits
 /// nothing. It has a thread of its own, which also delivers signals while all others are busy.
@@ -21,7 +21,7 @@ pub fn stand_by(progress: Progress) -> Result<impl Sized> {
     let unheeded = async move {
         let insisted = async {
             signal(SignalKind::interrupt())?.recv().await;
-            sleep(PATIENCE).await;
+            sleep(GRACE_PERIOD).await;
             let mut again = signal(SignalKind::interrupt())?;
             progress.aside(|| say("note: still stopping; another Ctrl-C forces it, and may end the prompt"));
             std::io::Result::Ok(again.recv().await)
@@ -31,7 +31,7 @@ pub fn stand_by(progress: Progress) -> Result<impl Sized> {
             outcome = insisted => outcome?,
             outcome = terminate.recv() => outcome,
         };
-        sleep(PATIENCE).await;
+        sleep(GRACE_PERIOD).await;
         progress.finish()
     };
     std::thread::spawn(move || {

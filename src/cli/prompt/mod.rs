@@ -13,11 +13,11 @@ use editor::Editor;
 use history::History;
 use rustix::termios::{OptionalActions, tcgetattr, tcsetattr};
 use rustyline::error::ReadlineError;
-use tailrace::{Result, Rows, Script, Session, error};
+use tailrace::{Result, Rows, Script, Session};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::INTERRUPTED;
 use crate::arguments::Format;
+use crate::interrupted;
 use crate::output::{Extent, print};
 use crate::progress::Progress;
 
@@ -34,17 +34,18 @@ const HELP: &str = r#"A statement runs once it ends with `;`. Tab completes name
 /// Turns bracketed paste off.
 const PLAIN_PASTE: &str = "\x1b[?2004l";
 
-/// Ends at Ctrl-D or SIGTERM.
+/// Runs the prompt until Ctrl-D or SIGTERM.
 pub async fn converse(session: &mut Session, format: Format) -> Result<()> {
-    let (terminal, mut terminate) = (tcgetattr(stdin())?, signal(SignalKind::terminate())?);
+    let terminal = tcgetattr(stdin())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     // From here on, Ctrl-C never ends the process.
     drop(signal(SignalKind::interrupt())?);
     tokio::select! {
-        outcome = take_turns(session, format) => outcome,
+        outcome = read_eval_loop(session, format) => outcome,
         _ = terminate.recv() => {
             tcsetattr(stdin(), OptionalActions::Now, &terminal)?;
             say(PLAIN_PASTE);
-            Err(error!("{INTERRUPTED}"))
+            Err(interrupted())
         }
     }
 }
@@ -53,7 +54,7 @@ fn say(line: impl std::fmt::Display) {
     writeln!(stderr(), "{line}").ok();
 }
 
-async fn take_turns(session: &mut Session, format: Format) -> Result<()> {
+async fn read_eval_loop(session: &mut Session, format: Format) -> Result<()> {
     let mut history = History::in_home();
     let mut editor = Editor::new(history.entries())?;
     say(GREETING);
@@ -69,7 +70,7 @@ async fn take_turns(session: &mut Session, format: Format) -> Result<()> {
             }
             input => input?,
         };
-        match editor::own_word(&input) {
+        match editor::prompt_command(&input) {
             Some("help") => say(HELP),
             Some(_) => return Ok(()),
             None if input.trim().is_empty() => {}
@@ -88,10 +89,12 @@ async fn take_turns(session: &mut Session, format: Format) -> Result<()> {
 }
 
 async fn run(session: &mut Session, input: &str, format: Format) -> Result<()> {
-    let (mut interrupt, streams) = (signal(SignalKind::interrupt())?, session.control());
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let streams = session.control();
     // The first Ctrl-C only asks streams to finish their micro-batch.
     let cancelled = async { while interrupt.recv().await.is_some() && streams.stop() {} };
-    let (script, progress) = (Script { name: "prompt".into(), ..input.into() }, Progress::watch(session, format));
+    let script = Script { name: "prompt".into(), ..input.into() };
+    let progress = Progress::watch(session, format);
     let _standing_by = last_resort::stand_by(progress.clone())?;
     let show = async |rows: Rows| {
         if rows.is_stream() {
@@ -102,7 +105,7 @@ async fn run(session: &mut Session, input: &str, format: Format) -> Result<()> {
     };
     let outcome = tokio::select! {
         biased;
-        () = cancelled => Err(error!("{INTERRUPTED}")),
+        () = cancelled => Err(interrupted()),
         outcome = session.run_with(script, show) => outcome.map(drop),
     };
     outcome.and(progress.finish())

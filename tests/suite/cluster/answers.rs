@@ -123,8 +123,12 @@ impl tailrace::Cluster for Recorder {
         true
     }
 
-    fn encode(&self, plan: Arc<dyn ExecutionPlan>) -> tailrace::Result<Vec<u8>> {
-        let (job, mut nodes) = (self.0.encode(plan.clone()).unwrap(), vec![&plan]);
+    fn encode(
+        &self,
+        plan: Arc<dyn ExecutionPlan>,
+        connectors: &tailrace::connector::Connectors,
+    ) -> tailrace::Result<Vec<u8>> {
+        let (job, mut nodes) = (self.0.encode(plan.clone(), connectors).unwrap(), vec![&plan]);
         while let Some(node) = nodes.pop() {
             let shown = tailrace::datafusion::physical_plan::displayable(&**node).one_line().to_string();
             self.1.lock().unwrap().insert(shown.split([':', '\n']).next().unwrap().to_owned());
@@ -137,7 +141,7 @@ impl tailrace::Cluster for Recorder {
         &'a self,
         job: Vec<u8>,
         context: &'b Arc<TaskContext>,
-    ) -> Pending<'f, Vec<data::Stored>> {
+    ) -> Pending<'f, Vec<runtime::Stored>> {
         self.0.run(job, context)
     }
 }

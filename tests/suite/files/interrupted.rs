@@ -104,9 +104,9 @@ fn a_killed_run_leaves_no_spill_files() {
 #[test]
 fn the_next_run_removes_a_scratch_folder_that_nobody_holds() {
     let scratch = Scratch::new();
-    let held = data::LockedFolder::new(&scratch.path(""), "work-").unwrap();
+    let held = runtime::LockedFolder::new(&scratch.path(""), "work-").unwrap();
     scratch.write("work-of-a-killed-run/a", "");
-    let next = data::LockedFolder::new(&scratch.path(""), "work-").unwrap();
+    let next = runtime::LockedFolder::new(&scratch.path(""), "work-").unwrap();
     assert!(held.path().is_dir() && next.path().is_dir());
     assert_eq!(scratch.path("").read_dir().unwrap().count(), 2);
 }

@@ -3,13 +3,11 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::support::{Scratch, project_path};
+use crate::support::{Scratch, project_path, tools_python};
 
 /// Returns the Python into which `scripts/test` has installed the readers.
 fn python() -> PathBuf {
-    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let cache = variable("XDG_CACHE_HOME").unwrap_or_else(|| variable("HOME").unwrap().join(".cache"));
-    let python = variable("TAILRACE_TEST_PYTHON").unwrap_or(cache.join("tailrace/python-tools/bin/python"));
+    let python = tools_python();
     let imports = Command::new(&python).args(["-c", "import duckdb, fastparquet, pyarrow"]).output();
     assert!(
         imports.is_ok_and(|imports| imports.status.success()),

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use base::time::Tz;
-use data::arrow::array::{ArrayRef, StringViewArray};
-use data::arrow::datatypes::DataType::{Date32, Decimal128, Float64, Int32, Int64};
-use data::{Caster, Spellings, Strictness, Survey};
 use fastrand::Rng;
+use types::arrow::array::{ArrayRef, StringViewArray};
+use types::arrow::datatypes::DataType::{Date32, Decimal128, Float64, Int32, Int64};
+use types::{Caster, Spellings, Strictness, Survey};
 
 /// A number or a date, often with one character out of place.
 fn text(rng: &mut Rng) -> String {
@@ -44,7 +44,7 @@ fn a_column_gets_the_type_that_its_values_would() {
             let mut column = Survey::default();
             column.add_all(&StringViewArray::from(vec![first, &text]), &spellings, false);
             let one_by_one = Survey::of([first, &text], &spellings);
-            for presumption in data::Presumption::ALL {
+            for presumption in types::Presumption::ALL {
                 let data_type = |survey: &Survey| {
                     survey.convention(presumption).ok().map(|found| survey.spelling(found).data_type(Tz::UTC))
                 };

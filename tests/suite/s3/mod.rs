@@ -1,4 +1,4 @@
-//! Files on S3, against a real server on loopback.
+//! Files on S3, against a server on loopback.
 
 mod faults;
 mod interrupted;

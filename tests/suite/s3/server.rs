@@ -1,9 +1,10 @@
-//! A private MinIO server, started at its first use and stopped when the test process ends.
+//! A private S3 server, started at its first use and stopped when the test process ends.
+//!
+//! It is moto, unless `TAILRACE_TEST_MINIO` names MinIO's program.
 
 use std::fs::File;
 use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -12,9 +13,10 @@ use object_store::aws::{AwsAuthorizer, AwsCredential};
 use object_store::client::HttpRequestBody;
 use tempfile::TempDir;
 
-use crate::support::{Outcome, Scratch, wait_until};
+use crate::support::{Outcome, Scratch, tools_python, wait_until};
 
-pub const ACCESS_KEY: &str = "tailrace-tests";
+/// It starts as Amazon's lasting keys do, which is how moto knows that no session token goes with it.
+pub const ACCESS_KEY: &str = "AKIA-for-tests";
 pub const SECRET_KEY: &str = "s3cr3t/of+the-tests";
 
 pub static SERVER: LazyLock<Server> = LazyLock::new(Server::start);
@@ -31,27 +33,26 @@ pub fn free_address() -> String {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string()
 }
 
-/// Where `scripts/test` installs it, or else on the `PATH`.
-fn program() -> PathBuf {
-    let cache =
-        std::env::var_os("XDG_CACHE_HOME").map_or_else(|| std::env::home_dir().unwrap().join(".cache"), Into::into);
-    Some(cache.join("tailrace/minio/bin/minio")).filter(|path| path.exists()).unwrap_or("minio".into())
-}
-
 impl Server {
     fn start() -> Self {
         let (folder, address) = (tempfile::Builder::new().prefix("tailrace-s3").tempdir().unwrap(), free_address());
         let (root, log) = (folder.path().to_owned(), File::create(folder.path().join("log")).unwrap());
         let mut shell = Command::new("bash");
-        shell.args(["-c", include_str!("../databases/serve.sh"), "serve.sh"]).arg(&root).arg("KILL").arg(program());
-        shell.args(["server", "data", "--address", &address, "--certs-dir", "certs"]).current_dir(&root);
-        shell.envs([("MINIO_ROOT_USER", ACCESS_KEY), ("MINIO_ROOT_PASSWORD", SECRET_KEY)]).env("HOME", &root);
-        shell.envs([("MINIO_UPDATE", "off"), ("MINIO_BROWSER", "off"), ("MINIO_CALLHOME_ENABLE", "off")]);
+        shell.args(["-c", include_str!("../databases/serve.sh"), "serve.sh"]).arg(&root).arg("KILL");
+        if let Some(minio) = std::env::var_os("TAILRACE_TEST_MINIO") {
+            shell.arg(minio).args(["server", "data", "--address", &address, "--certs-dir", "certs"]);
+            shell.envs([("MINIO_ROOT_USER", ACCESS_KEY), ("MINIO_ROOT_PASSWORD", SECRET_KEY)]);
+            shell.envs([("MINIO_UPDATE", "off"), ("MINIO_BROWSER", "off"), ("MINIO_CALLHOME_ENABLE", "off")]);
+        } else {
+            shell.arg(tools_python()).args(["-c", include_str!("moto_server.py"), &address]);
+            shell.envs([("ACCESS_KEY", ACCESS_KEY), ("SECRET_KEY", SECRET_KEY)]);
+        }
+        shell.current_dir(&root).env("HOME", &root);
         shell.process_group(0).stdin(Stdio::piped()).stdout(log.try_clone().unwrap()).stderr(log);
         let server = Self { endpoint: format!("http://{address}"), _watcher: shell.spawn().unwrap(), _folder: folder };
         let is_ready = wait_until(|| server.request("GET", "", b"").is_ok());
         let log = std::fs::read_to_string(root.join("log")).unwrap();
-        assert!(is_ready, "MinIO, which scripts/test installs, did not start:\n{log}");
+        assert!(is_ready, "the S3 server, which scripts/test installs, did not start:\n{log}");
         server
     }
 

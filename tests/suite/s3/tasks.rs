@@ -4,8 +4,8 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use base::options::{Options, SaveMode};
-use files::write::{Stage, Target};
-use files::{FORMATS, Input, Save};
+use files::write::{Save, Stage, Target};
+use files::{FORMATS, Input};
 
 use super::server::{ACCESS_KEY, Bucket, SECRET_KEY, SERVER};
 

@@ -52,7 +52,7 @@ impl Moment {
         Some(Self { wall, offset, has_time: true })
     }
 
-    /// Microseconds since 1970: on the wall clock, or in UTC if there is an offset.
+    /// Returns the microseconds since 1970: on the wall clock, or in UTC if there is an offset.
     pub fn micros(&self) -> i64 {
         self.wall.and_utc().timestamp_micros() - i64::from(self.offset.unwrap_or(0)) * MICROS_PER_SECOND
     }
@@ -62,7 +62,7 @@ impl Moment {
         self.wall.and_utc().timestamp_subsec_nanos().is_multiple_of(1000)
     }
 
-    /// The instant, where a time without an offset is read in `zone`.
+    /// Returns the instant. A time without an offset is read in `zone`.
     pub fn instant<Z: TimeZone>(&self, zone: &Z) -> DateTime<Z> {
         let offset = self.offset.unwrap_or_else(|| offset_at_wall(zone, self.wall));
         zone.from_utc_datetime(&(self.wall - TimeDelta::seconds(offset.into())))
@@ -84,18 +84,19 @@ pub fn not_a_time(text: &str) -> Error {
         .hint("times are spelt year first, as in 2024-01-31 09:30:00; for another spelling, load with `schema` and `dateFormat` or `timestampFormat`, or use to_timestamp")
 }
 
-/// The offset in force at a wall-clock time. A repeated or skipped hour takes the offset from before the change.
+/// Returns the offset in force at a wall-clock time. A repeated or skipped hour takes the offset from before the
+/// change.
 pub fn offset_at_wall<Z: TimeZone>(zone: &Z, wall: NaiveDateTime) -> i32 {
     let before = || zone.offset_from_utc_datetime(&wall.checked_sub_signed(TimeDelta::days(1)).unwrap_or(wall));
     zone.offset_from_local_datetime(&wall).earliest().unwrap_or_else(before).fix().local_minus_utc()
 }
 
-/// The offset that `Z`, `+08:00`, `UTC-3` or `Asia/Shanghai` has at a wall-clock time.
+/// Returns the offset that `Z`, `+08:00`, `UTC-3` or `Asia/Shanghai` has at a wall-clock time.
 fn zone_offset(zone: &str, wall: NaiveDateTime) -> Option<i32> {
     fixed_offset(zone).or_else(|| Some(offset_at_wall(&zone.parse::<Tz>().ok()?, wall)))
 }
 
-/// Seconds east of UTC, from `Z`, `+08:00`, `-0330` or `GMT+8`.
+/// Parses `Z`, `+08:00`, `-0330` or `GMT+8` into seconds east of UTC.
 pub fn fixed_offset(zone: &str) -> Option<i32> {
     let signed = ["UTC", "GMT", "Z", "z"].iter().find_map(|name| zone.strip_prefix(name));
     if signed == Some("") {
@@ -106,7 +107,7 @@ pub fn fixed_offset(zone: &str) -> Option<i32> {
     scan.0.is_empty().then_some(seconds)
 }
 
-/// Microseconds in a length of time such as `5 minutes` or `1 day 12 hours`.
+/// Parses a length of time, such as `5 minutes` or `1 day 12 hours`, into microseconds.
 pub fn parse_duration(text: &str) -> Result<i64> {
     const UNITS: [(&[&str], i64); 7] = [
         (&["microsecond", "us"], 1),
@@ -142,13 +143,13 @@ pub fn parse_duration(text: &str) -> Result<i64> {
 /// The moment at which a run started, in the session's zone.
 pub type Clock = DateTime<Tz>;
 
-/// The zone that `TZ` names, else the system's, else UTC.
+/// Returns the zone that `TZ` names, or else the system's zone, or else UTC.
 pub fn machine_zone() -> Tz {
     let named = std::env::var("TZ").ok().and_then(|name| name.trim_start_matches(':').parse().ok());
     named.or_else(|| iana_time_zone::get_timezone().ok()?.parse().ok()).unwrap_or(Tz::UTC)
 }
 
-/// The zone that Java means by a name of three letters.
+/// Returns the zone that Java means by a name of three letters.
 pub fn short_zone(name: &str) -> Option<&'static str> {
     const ZONES: &str = "ACT Australia/Darwin AET Australia/Sydney AGT America/Argentina/Buenos_Aires ART Africa/Cairo \
         AST America/Anchorage BET America/Sao_Paulo BST Asia/Dhaka CAT Africa/Harare CNT America/St_Johns \
@@ -158,9 +159,9 @@ pub fn short_zone(name: &str) -> Option<&'static str> {
     ZONES.split(' ').skip_while(|word| name.len() != 3 || *word != name).nth(1)
 }
 
-/// A zone by its name, or by an offset of whole hours.
+/// Parses a zone's name, or an offset of whole hours.
 pub fn parse_zone(name: &str) -> Result<Tz> {
-    // The signs in these names are the reverse of ISO 8601's.
+    // The signs in `Etc/GMT` names are the reverse of ISO 8601's.
     let hours = fixed_offset(name).filter(|seconds| seconds % 3600 == 0).map(|seconds| -seconds / 3600);
     let spelt = hours.map_or_else(|| short_zone(name).unwrap_or(name).to_owned(), |hours| format!("Etc/GMT{hours:+}"));
     spelt.parse().map_err(|_| Error::unknown("time zone", name, chrono_tz::TZ_VARIANTS.iter().map(|zone| zone.name())))
@@ -176,17 +177,17 @@ impl Scan<'_> {
         Some(*first)
     }
 
-    fn digits(&mut self, least: usize, most: usize) -> Option<u32> {
-        let count = self.0.iter().take(most.min(9)).take_while(|byte| byte.is_ascii_digit()).count();
+    fn digits(&mut self, min: usize, max: usize) -> Option<u32> {
+        let count = self.0.iter().take(max.min(9)).take_while(|byte| byte.is_ascii_digit()).count();
         let (digits, rest) = self.0.split_at(count);
         self.0 = rest;
-        (count >= least).then(|| digits.iter().fold(0, |value, digit| value * 10 + u32::from(digit - b'0')))
+        (count >= min).then(|| digits.iter().fold(0, |value, digit| value * 10 + u32::from(digit - b'0')))
     }
 
-    /// Nanoseconds, from the digits after a decimal point.
-    fn fraction(&mut self, most: usize) -> Option<u32> {
+    /// Reads the digits after a decimal point as nanoseconds.
+    fn fraction(&mut self, max: usize) -> Option<u32> {
         let before = self.0.len();
-        Some(self.digits(1, most)? * 10u32.pow(9 - (before - self.0.len()) as u32))
+        Some(self.digits(1, max)? * 10u32.pow(9 - (before - self.0.len()) as u32))
     }
 
     fn offset(&mut self) -> Option<i32> {

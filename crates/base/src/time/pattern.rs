@@ -79,7 +79,7 @@ impl Pattern {
                 ']' if sections.len() > 1 => Part::Optional(Self(sections.pop().unwrap_or_default())),
                 _ if c.is_ascii_alphabetic() || "[]{}#".contains(c) => {
                     let count = 1 + std::iter::from_fn(|| chars.next_if_eq(&c)).count();
-                    let most = match c {
+                    let max = match c {
                         'a' | 'F' => 1,
                         'd' | 'H' | 'h' | 'K' | 'k' | 'm' | 's' => 2,
                         'D' | 'X' | 'x' | 'Z' => 3,
@@ -88,7 +88,7 @@ impl Pattern {
                         'S' => 9,
                         _ => 0,
                     };
-                    if count > most {
+                    if count > max {
                         return Err(refuse(format!("`{}`, which is not supported", c.to_string().repeat(count)))
                             .hint("the letters are G y Q M d D E F H h m s S a X Z; put other text in single quotes"));
                     }
@@ -96,7 +96,9 @@ impl Pattern {
                 }
                 _ => Part::Literal(c),
             };
-            sections.last_mut().into_iter().for_each(|section| section.push(part.clone()));
+            if let Some(section) = sections.last_mut() {
+                section.push(part);
+            }
         }
         match (sections.pop(), sections.is_empty() && !quoted) {
             (Some(parts), true) => Ok(Self(parts)),
@@ -125,12 +127,12 @@ impl Pattern {
         })
     }
 
-    /// The numbers that stand directly after the part at `at`, each as its letter and its count.
+    /// Returns the numeric fields that directly follow the part at `at`, each as its letter and its count.
     fn numbers_after(&self, at: usize) -> impl Iterator<Item = (char, usize)> {
         self.0[at + 1..].iter().map_while(Part::number)
     }
 
-    /// Why Spark reads no text by this pattern, if that is so.
+    /// Returns the reason why Spark cannot parse text with this pattern, or None if it can.
     pub fn unreadable_by_spark(&self) -> Option<&'static str> {
         let varies = |(letter, count): (char, usize)| count == 1 || letter == 'S' || (letter == 'y' && count != 2);
         let is_ambiguous =
@@ -197,7 +199,7 @@ impl Pattern {
                     }
                 }
                 Part::Field(letter, count) => {
-                    // A number of no fixed width leaves their digits to those that follow it.
+                    // A number of no fixed width leaves enough digits for the numbers that directly follow it.
                     let digits = || scan.0.iter().take_while(|byte| byte.is_ascii_digit()).count();
                     let room = match count {
                         1 => digits().saturating_sub(self.numbers_after(at).map(|(_, count)| count).sum()),
@@ -254,9 +256,9 @@ fn format_field(letter: char, count: usize, wall: NaiveDateTime, offset: i32, ou
     _ = write!(out, "{number:0count$}");
 }
 
-/// One field's value, under the letter that stands for all fields of its kind.
+/// Reads one field. Returns the letter that stands for all fields of its kind, and the value.
 fn read_field(letter: char, count: usize, room: usize, scan: &mut Scan) -> Option<(char, i32)> {
-    let mut number = |most: usize| scan.digits(count, most.min(room).max(count)).map(|number| number as i32);
+    let mut number = |max: usize| scan.digits(count, max.min(room).max(count)).map(|number| number as i32);
     let within = |range: std::ops::RangeInclusive<i32>| move |value: &i32| range.contains(value);
     Some(match letter {
         'y' if count == 2 => ('y', 2000 + number(2)?),
@@ -283,14 +285,15 @@ fn read_field(letter: char, count: usize, room: usize, scan: &mut Scan) -> Optio
 }
 
 impl Scan<'_> {
-    /// The position among `words` of the one that comes next, in any letter case.
+    /// Consumes the first of `words` that comes next, ignoring case, and returns its index.
     pub(super) fn word<'a>(&mut self, words: impl Iterator<Item = &'a str>) -> Option<i32> {
         words.zip(0..).find_map(|(word, position)| {
             let (head, rest) = self.0.split_at_checked(word.len())?;
-            head.eq_ignore_ascii_case(word.as_bytes()).then(|| {
-                self.0 = rest;
-                position
-            })
+            if !head.eq_ignore_ascii_case(word.as_bytes()) {
+                return None;
+            }
+            self.0 = rest;
+            Some(position)
         })
     }
 }

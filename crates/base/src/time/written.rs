@@ -92,7 +92,7 @@ impl<'a> WrittenDate<'a> {
         Some(Self { fields, time, zone: str::from_utf8(scan.0).ok()?.trim_start() })
     }
 
-    /// Reads the end of what `date` prints: the time, perhaps a zone, and then the year.
+    /// Reads the end of what the Unix command `date` prints: the time, perhaps a zone, and then the year.
     fn with_year_last(mut scan: Scan<'a>, month: u32, day: Digits) -> Option<Self> {
         let time = Some(time_of_day(scan.clock()?)?);
         let (zone, year) = scan.0.split_at(scan.0.len().checked_sub(4)?);

@@ -1,31 +1,26 @@
-//! The extensions that come with Tailrace.
+//! The extensions that work on any table. Those that work on one kind of storage come with its connector.
 
-mod database;
 mod operators;
 mod tables;
 mod watermark;
 
 use std::sync::Arc;
 
-use crate::Extension;
-use crate::extension::{Registered, Registration};
+use connector::{Connectors, Registered, Registration};
 
-fn entry(extension: impl Extension) -> Arc<dyn Registered> {
-    Arc::new(Registration { extension, is_built_in: true })
-}
-
-pub fn built_in() -> Vec<Arc<dyn Registered>> {
-    vec![
-        entry(operators::DistinctExt),
-        entry(operators::MergeExt),
-        entry(operators::OverlapExt),
-        entry(operators::ExplodeExt),
-        entry(watermark::WaterMarkInPlace),
-        entry(database::DeleteExt),
-        entry(database::DropTableExt),
-        entry(database::Jdbc),
-        entry(tables::CacheExt),
-        entry(tables::JsonExpandExt),
-        entry(tables::TableRepartition),
-    ]
+pub fn built_in(connectors: &Connectors) -> Vec<Arc<dyn Registered>> {
+    let mut all = vec![
+        Registration::built_in(operators::DistinctExt),
+        Registration::built_in(operators::MergeExt),
+        Registration::built_in(operators::OverlapExt),
+        Registration::built_in(operators::ExplodeExt),
+        Registration::built_in(watermark::WaterMarkInPlace),
+    ];
+    all.extend(connectors.iter().flat_map(|connector| connector.extensions()));
+    all.extend([
+        Registration::built_in(tables::CacheExt),
+        Registration::built_in(tables::JsonExpandExt),
+        Registration::built_in(tables::TableRepartition),
+    ]);
+    all
 }

@@ -1,13 +1,12 @@
-//! The four operators.
+//! The extensions for the four operators: distinct, merge, overlap and explode.
 
 use base::Result;
+use connector::{About, Context, Extension, Subject};
 use datafusion::logical_expr::LogicalPlan;
 use operators::distinct::{self, DistinctOptions};
 use operators::explode::{self, ExplodeOptions};
 use operators::merge::{self, MergeOptions};
 use operators::overlap::{self, OverlapOptions};
-
-use crate::{About, Context, Extension, Subject};
 
 pub struct DistinctExt;
 
@@ -83,7 +82,8 @@ impl Extension for ExplodeExt {
 
     async fn apply(&self, input: LogicalPlan, options: &ExplodeOptions, context: &Context<'_>) -> Result<LogicalPlan> {
         let select = |fields: &base::Text, input: &LogicalPlan, elements: &[explode::Element]| {
-            sql::plan_select_list(&fields.to_sql(base::Quoting::SPARK_SQL), input, elements, context.catalog)
+            let values: Vec<_> = elements.iter().map(|element| (element.name.clone(), element.value.clone())).collect();
+            context.select_list(&fields.to_sql(base::Quoting::SPARK_SQL), input, &values)
         };
         explode::plan(input, options, select, context.span)
     }

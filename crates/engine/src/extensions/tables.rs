@@ -2,14 +2,13 @@
 
 use base::options::Name;
 use base::{Result, bail, choice, error, names, options};
-use data::plan::{self, column};
-use data::tree::{Node, Shape, read_json};
-use data::{Spool, types};
+use connector::{About, Context, Extension, Subject};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::logical_expr::LogicalPlan;
 use futures::TryStreamExt;
-
-use crate::{About, Context, Extension, Subject};
+use runtime::Spool;
+use runtime::plan::{self, column};
+use types::tree::{Node, Shape, read_json};
 
 options! {
     pub struct CacheOptions {
@@ -49,7 +48,8 @@ impl Extension for CacheExt {
         if context.is_check || options.action != CacheAction::Cache {
             return Ok(input);
         }
-        let (schema, spool) = (input.schema().inner().clone(), Spool::new(&context.runner().context()));
+        let schema = input.schema().inner().clone();
+        let spool = Spool::new(&context.runner().context());
         let ordered = operators::in_input_order(&input, &[])?;
         let scan = if ordered.is_some() { plan::scan } else { plan::scan_unordered };
         let batches = spool.fill(context.runner().stream(ordered.unwrap_or(input)).await?).await?;
@@ -91,10 +91,11 @@ impl Extension for JsonExpandExt {
         if !types::is_text(field.data_type()) {
             bail!("the column `{}` is {}, not text", field.name(), types::name(field.data_type()));
         }
-        let (mut batches, mut shape) =
-            (context.runner().stream(plan::project(input.clone(), [column(field.name())])?).await?, Shape::default());
+        let mut batches = context.runner().stream(plan::project(input.clone(), [column(field.name())])?).await?;
+        let mut shape = Shape::default();
         while let Some(batch) = batches.try_next().await? {
-            let (texts, mut node) = (types::views(batch.column(0))?, Node::default());
+            let texts = types::views(batch.column(0))?;
+            let mut node = Node::default();
             for text in texts.iter().flatten().filter(|text| !text.trim().is_empty()) {
                 let row = node.rows();
                 let length = read_json(text, &mut node, row).map_err(|(_, error)| error.within(names::shown(text)))?;
@@ -108,8 +109,8 @@ impl Extension for JsonExpandExt {
         let parsed @ DataType::Struct(_) = shape.json_type(context.runner().clock().timezone()) else {
             return Err(error!("the column `{}` does not hold JSON objects with fields", field.name()));
         };
-        let (name, schema) =
-            (names::quote(field.name()), types::name(&parsed).replace('\\', "\\\\").replace('\'', "\\'"));
+        let name = names::quote(field.name());
+        let schema = types::name(&parsed).replace('\\', "\\\\").replace('\'', "\\'");
         let all = |own: String| {
             let listed = input.schema().fields().iter().map(|other| {
                 if *other == field { own.clone() } else { format!("input.{}", names::quote(other.name())) }
@@ -149,10 +150,9 @@ impl Extension for TableRepartition {
     };
 
     async fn apply(&self, input: LogicalPlan, options: &RepartitionOptions, _: &Context<'_>) -> Result<LogicalPlan> {
-        options
-            .columns
-            .iter()
-            .try_for_each(|name| types::find(input.schema().fields(), "column", name).map(drop))
-            .map(|()| input)
+        for name in &options.columns {
+            types::find(input.schema().fields(), "column", name)?;
+        }
+        Ok(input)
     }
 }

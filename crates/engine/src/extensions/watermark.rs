@@ -1,10 +1,9 @@
-//! `!watermark`.
+//! The extension behind `!watermark`.
 
 use base::Result;
+use connector::{About, Context, Extension, Subject};
 use datafusion::logical_expr::LogicalPlan;
 use stream::WatermarkOptions;
-
-use crate::{About, Context, Extension, Subject};
 
 pub struct WaterMarkInPlace;
 

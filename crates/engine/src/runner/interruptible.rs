@@ -99,7 +99,8 @@ impl ExecutionPlan for SliceExec {
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let (input, rest) = (self.0.execute(partition, context)?, RecordBatch::new_empty(self.schema()));
+        let input = self.0.execute(partition, context)?;
+        let rest = RecordBatch::new_empty(self.schema());
         let slices = Slices { input, rest, slice_rows: FIRST_SLICE_ROWS, handed_at: None };
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), futures::stream::try_unfold(slices, Slices::next))))
     }

@@ -1,15 +1,15 @@
 //! Runs plans in this process.
 
+mod cluster;
 mod interruptible;
+mod memory;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 
 use async_trait::async_trait;
 use base::time::{Clock, Moment};
-use base::{Result, bail};
-use data::Activity;
-use data::plan::{Materialized, Runner};
-use data::step::{self, ForCluster};
+use base::{ErrorKind, Result, bail};
 use datafusion::common::tree_node::TreeNode;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::DataFusionError;
@@ -26,30 +26,37 @@ use futures::TryStreamExt;
 use futures::future::BoxFuture;
 use interruptible::interruptible;
 use operators::{Exchange, OperatorPlanner};
+use runtime::Activity;
+use runtime::plan::{Materialized, Runner};
+use runtime::step::{self, ForCluster};
 
-use crate::Cluster;
-use crate::memory::{Pool, most_of_memory};
+pub use self::cluster::Cluster;
+pub use self::memory::machine_memory;
+use self::memory::{SortAwarePool, default_memory_limit};
+use connector::Connectors;
 
 const BATCH_ROWS: usize = 32 << 10;
-/// Under a tight limit, batches are smaller, since every thread holds a few that no one counts.
+/// Batches are smaller under a tight memory limit, since every thread holds a few that the pool does not count.
 const BYTES_PER_BATCH_ROW: usize = 16 << 10;
 
 /// The physical rules without which a plan cannot run.
 const NEEDED_PHYSICAL_RULES: [&str; 5] =
     ["OutputRequirements", "join_selection", "EnsureRequirements", "EnsureCooperative", "SanityCheckPlan"];
 
+/// How a session runs its scripts.
 #[derive(Clone, Debug)]
 pub struct Settings {
     /// How many threads work at once. The Tokio runtime should have as many.
     pub threads: usize,
-    /// In bytes. Past it, work spills to the temporary folder. Default: most of the machine's or container's memory.
+    /// The bytes of memory past which work spills to the temporary folder. Default: most of the machine's or
+    /// container's memory.
     pub memory_limit: Option<usize>,
     /// Sets the clock, to rerun a past day.
     pub now: Option<Moment>,
     pub exchange: Exchange,
     /// A stream stops when its sources have nothing more.
     pub until_idle: bool,
-    /// Runs the batch statements.
+    /// The cluster that runs the batch statements.
     pub cluster: Option<Arc<dyn Cluster>>,
     /// Scripts may define functions in Python, whose code can do all that this process can.
     pub allow_python: bool,
@@ -58,7 +65,7 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub const LEAST_MEMORY: usize = 16 << 20;
+    pub const MIN_MEMORY: usize = 16 << 20;
 }
 
 impl Default for Settings {
@@ -76,23 +83,26 @@ impl Default for Settings {
     }
 }
 
+/// Plans and runs queries with DataFusion in this process.
 #[derive(Clone)]
-pub struct Local {
+pub struct LocalRunner {
     state: Arc<SessionState>,
     planner: Arc<DefaultPhysicalPlanner>,
     context: Arc<TaskContext>,
     optimizes: bool,
     pub clock: Clock,
+    /// A cluster needs these to encode a plan's scans.
+    pub connectors: Connectors,
     pub activity: Arc<Activity>,
     /// The file scans of the current statement, which count their own rows.
     scans: Arc<Mutex<Vec<Arc<dyn ExecutionPlan>>>>,
 }
 
-impl Local {
+impl LocalRunner {
     pub fn new(settings: &Settings, clock: Clock) -> Result<Self> {
-        let memory = settings.memory_limit.map_or_else(most_of_memory, Ok)?;
-        if settings.threads == 0 || memory < Settings::LEAST_MEMORY {
-            bail!("a session needs at least one thread and {} MB of memory", Settings::LEAST_MEMORY >> 20);
+        let memory = settings.memory_limit.map_or_else(default_memory_limit, Ok)?;
+        if settings.threads == 0 || memory < Settings::MIN_MEMORY {
+            bail!("a session needs at least one thread and {} MB of memory", Settings::MIN_MEMORY >> 20);
         }
         let activity = Arc::new(Activity::default());
         let batch_rows = (memory / settings.threads / BYTES_PER_BATCH_ROW).clamp(1024, BATCH_ROWS);
@@ -111,9 +121,10 @@ impl Local {
         options.optimizer.repartition_file_scans = false;
         // A hash join cannot spill.
         options.optimizer.prefer_hash_join = settings.memory_limit.is_none();
-        let runtime = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(Pool::new(memory))).with_disk_manager_builder(
-            DiskManagerBuilder::default().with_temp_file_factory(Arc::new(data::UnnamedSpillFiles)),
-        );
+        let runtime =
+            RuntimeEnvBuilder::new().with_memory_pool(Arc::new(SortAwarePool::new(memory))).with_disk_manager_builder(
+                DiskManagerBuilder::default().with_temp_file_factory(Arc::new(runtime::UnnamedSpillFiles)),
+            );
         let mut physical_rules = PhysicalOptimizer::new().rules;
         physical_rules.retain(|rule| settings.optimize || NEEDED_PHYSICAL_RULES.contains(&rule.name()));
         let state = SessionStateBuilder::new()
@@ -124,11 +135,22 @@ impl Local {
             .build();
         let planner =
             DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(OperatorPlanner(settings.exchange))]);
-        let (context, state, planner) = (state.task_ctx(), Arc::new(state), Arc::new(planner));
-        Ok(Self { context, state, planner, optimizes: settings.optimize, clock, activity, scans: Arc::default() })
+        let context = state.task_ctx();
+        let state = Arc::new(state);
+        let planner = Arc::new(planner);
+        Ok(Self {
+            context,
+            state,
+            planner,
+            optimizes: settings.optimize,
+            connectors: Connectors::default(),
+            clock,
+            activity,
+            scans: Arc::default(),
+        })
     }
 
-    /// Plans for tasks in other processes, which share no state while they run.
+    /// Returns a copy that plans for tasks in other processes, which share no state while they run.
     pub fn for_cluster(&self, partitions: usize) -> Self {
         let mut state = SessionState::clone(&self.state);
         state.config_mut().set_extension(Arc::new(ForCluster::default()));
@@ -166,7 +188,7 @@ impl Local {
         Ok(physical.transform_up(|node| interruptible(node, is_local))?.data)
     }
 
-    /// Computes the plan's tables that are kept, unless an earlier plan has.
+    /// Computes the materialized tables that the plan reads, unless an earlier plan has done so.
     pub fn materialize<'a>(
         &'a self,
         cluster: Option<&'a dyn Cluster>,
@@ -180,12 +202,17 @@ impl Local {
         })
     }
 
+    /// Materializes what the plan needs, and returns its physical plan, ready to execute.
     pub async fn start(&self, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
         self.materialize(None, plan).await?;
+        let since = Instant::now();
         let physical = self.physical_plan(plan).await?;
+        tracing::debug!(seconds = since.elapsed().as_secs_f64(), "planned a query");
         let mut nodes = vec![&physical];
         while let Some(node) = nodes.pop() {
-            self.scans().extend(node.is::<DataSourceExec>().then(|| node.clone()));
+            if node.is::<DataSourceExec>() {
+                self.scans().push(node.clone());
+            }
             nodes.extend(node.children());
         }
         Ok(physical)
@@ -199,8 +226,8 @@ impl Local {
         self.scans.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// What has been done since the last call.
-    pub fn take_counts(&self) -> data::Counts {
+    /// Returns the counts since the last call, and resets them.
+    pub fn take_counts(&self) -> runtime::Counts {
         let mut counts = std::mem::take(&mut *self.activity.counts());
         counts.rows_read +=
             self.scans().drain(..).filter_map(|scan| scan.metrics()?.output_rows()).sum::<usize>() as u64;
@@ -208,18 +235,19 @@ impl Local {
     }
 }
 
-/// The memory pool and the options with which a process of these settings runs tasks.
+/// Builds the memory pool and the options with which a process of these settings runs tasks.
 pub fn task_context(settings: &Settings) -> Result<Arc<TaskContext>> {
-    Ok(Local::new(settings, script::Variables::default().clock()?)?.context)
+    Ok(LocalRunner::new(settings, script::Variables::default().clock()?)?.context)
 }
 
 fn explained(batches: SendableRecordBatchStream) -> SendableRecordBatchStream {
-    let explain = |error: DataFusionError| data::external(data::explain_full_disk(error.into()));
+    let explain =
+        |error: DataFusionError| runtime::external(runtime::explain_full_disk(error.into()).or_kind(ErrorKind::Data));
     Box::pin(RecordBatchStreamAdapter::new(batches.schema(), batches.map_err(explain)))
 }
 
 #[async_trait]
-impl Runner for Local {
+impl Runner for LocalRunner {
     async fn partitions(&self, plan: LogicalPlan) -> Result<Vec<SendableRecordBatchStream>> {
         Ok(execute_stream_partitioned(self.start(&plan).await?, self.context())?.into_iter().map(explained).collect())
     }

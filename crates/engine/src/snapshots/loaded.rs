@@ -5,10 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
-use base::{Result, error, options};
-use data::Spool;
-use data::plan::{self, Runner};
-use database::{Database, DatabaseTable};
+use base::{Result, error};
+use connector::{LiveTable, ResourceId};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
@@ -17,14 +15,9 @@ use datafusion::error::Result as DataFusionResult;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, TableProviderFilterPushDown, TableScan};
 use datafusion::physical_plan::ExecutionPlan;
+use runtime::Spool;
+use runtime::plan::{self, Runner};
 use tokio::sync::OnceCell;
-
-options! {
-    pub struct SnapshotOptions {
-        /// With `false`, each statement reads the table as it then is, and no copy of it is kept.
-        "snapshot" is_snapshot: bool = "true",
-    }
-}
 
 /// Plans that hold the same `Arc` of this read the same rows. They come from the server until the table is frozen,
 /// and from the copy after that.
@@ -33,31 +26,28 @@ pub struct LoadedTable {
     /// The name that the `load` gave it.
     pub name: String,
     pub is_snapshot: bool,
-    table: Arc<DatabaseTable>,
+    pub resource: ResourceId,
+    pub table: Arc<dyn LiveTable>,
     copy: OnceCell<Arc<dyn TableProvider>>,
-    /// The session has changed its database since the `load`.
+    /// Whether the session has changed the table's database since the `load`.
     is_changed: AtomicBool,
 }
 
 impl LoadedTable {
-    pub fn new(name: String, table: Arc<DatabaseTable>, is_snapshot: bool) -> Arc<Self> {
-        Arc::new(Self { name, is_snapshot, table, copy: OnceCell::new(), is_changed: AtomicBool::new(false) })
+    pub fn new(name: String, resource: ResourceId, table: Arc<dyn LiveTable>, is_snapshot: bool) -> Arc<Self> {
+        Arc::new(Self { name, is_snapshot, resource, table, copy: OnceCell::new(), is_changed: AtomicBool::new(false) })
     }
 
     /// Makes a second load of the same table, so that freezing one does not freeze the other.
     pub fn reload(&self) -> Arc<Self> {
-        Self::new(self.name.clone(), self.table.clone(), self.is_snapshot)
-    }
-
-    pub fn database(&self) -> &Arc<Database> {
-        &self.table.database
+        Self::new(self.name.clone(), self.resource.clone(), self.table.clone(), self.is_snapshot)
     }
 
     pub fn is_frozen(&self) -> bool {
         self.copy.initialized()
     }
 
-    /// Says how many connections a read takes.
+    /// Returns how many connections a read takes.
     pub fn connections(&self) -> usize {
         if self.is_frozen() { 0 } else { self.table.connections() }
     }
@@ -83,7 +73,7 @@ impl LoadedTable {
         let copy = async {
             let spool = Spool::new(&runner.context());
             let batches = spool.fill(runner.stream(plan::scan_all(self.table.clone())?).await?).await?;
-            rows = batches.iter().map(data::Stored::rows).sum();
+            rows = batches.iter().map(runtime::Stored::rows).sum();
             Result::<_>::Ok(spool.into_table(&self.table.schema(), batches))
         };
         self.copy.get_or_try_init(|| copy).await?;

@@ -1,34 +1,28 @@
-//! Keeps each database `load` one snapshot.
+//! Makes every read of a database `load` see the same rows.
 //!
 //! A [`LoadedTable`] is read straight from the server, with pushdown, only when that read is its last. Before any other
 //! read, and before a change to its database while it can still be read, it is frozen: all its rows are copied.
 //!
-//! Before each statement, the [`outline`] finds the loads that the session's plans hold and that can be read again.
-//! It follows the syntax trees of the statements to come ([`reads`]). Where those cannot tell, and in a session that
-//! goes on after the script, every load counts. If a load that was given up is read after a change, that is an error.
+//! Before each statement, the [outline](crate::outline) finds the loads that the session's plans hold and that can be
+//! read again. It follows the syntax trees of the statements to come. Where those cannot tell, and in a session that
+//! goes on after the script, every load counts. Reading a load that was not copied before a change is an error.
 
 mod loaded;
-mod outline;
-mod reads;
 
 use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
 use base::Result;
 use base::time::Clock;
-use data::plan::{Runner, Spread};
-use data::step::Planned;
-use database::Database;
+use connector::ResourceId;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
-pub use loaded::{LoadedTable, SnapshotOptions};
-use loaded::{Reloaded, loads_in};
-pub use outline::{Current, Outline};
+pub use loaded::{LoadedTable, Reloaded, loads_in};
 use python::Watch;
-pub use reads::Reads;
+use runtime::plan::{ClusterRunner, Runner};
+use runtime::step::Planned;
 
-use crate::Cluster;
-use crate::runner::Local;
+use crate::runner::{Cluster, LocalRunner};
 
 /// A copy of this many rows takes long enough that the user should hear why it was made.
 const NOTED_ROWS: usize = 100_000;
@@ -36,7 +30,7 @@ const WITHOUT_COPY: &str = r#"load it with a `condition`, or with snapshot="fals
 
 /// Says whether a loaded table can be read again after the current statement.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Need {
+pub enum Need {
     None,
     /// Another read is unlikely, so only a change to the database is worth a copy.
     Possible,
@@ -46,27 +40,27 @@ enum Need {
 }
 
 #[derive(Clone)]
-struct Watched {
-    load: Arc<LoadedTable>,
-    need: Need,
+pub struct Watched {
+    pub load: Arc<LoadedTable>,
+    pub need: Need,
 }
 
 /// Runs plans, and first freezes the tables that need it.
 #[derive(Clone)]
 pub struct Snapshots {
-    pub local: Local,
+    pub local: LocalRunner,
     /// This is None for a check or a stream.
     pub cluster: Option<Arc<dyn Cluster>>,
     /// A stream reads a table afresh for each micro-batch, so a copy must not outlast its plan.
-    is_for_stream: bool,
+    pub is_for_stream: bool,
     /// The session's snapshots that are not frozen yet.
-    watched: Vec<Watched>,
-    /// The current statement may change these, but it can still read them itself.
+    pub watched: Vec<Watched>,
+    /// The loads whose database the current statement may change. That statement can still read them.
     changing: Arc<Mutex<Vec<Arc<LoadedTable>>>>,
 }
 
 impl Snapshots {
-    pub fn new(local: Local) -> Self {
+    pub fn new(local: LocalRunner) -> Self {
         Self { local, cluster: None, is_for_stream: false, watched: Vec::new(), changing: Arc::default() }
     }
 
@@ -74,15 +68,10 @@ impl Snapshots {
         Self { is_for_stream: true, ..Self::new(self.local.clone()) }
     }
 
-    /// Call this before anything is written to a database.
-    pub async fn before_change(&self, database: &Database) -> Result<()> {
-        self.before_changes(|other| other.may_be(database)).await
-    }
-
-    /// Call this before a change that can show in each database for which `is_affected` holds.
-    pub async fn before_changes(&self, is_affected: impl Fn(&Database) -> bool) -> Result<()> {
+    /// Call this before anything is written to the resource.
+    pub async fn before_change(&self, changed: &ResourceId) -> Result<()> {
         for Watched { load, need } in &self.watched {
-            if !is_affected(load.database()) || load.check_unchanged().is_err() {
+            if !load.resource.overlaps(changed) || load.check_unchanged().is_err() {
                 continue;
             }
             if *need == Need::None {
@@ -91,10 +80,7 @@ impl Snapshots {
             }
             self.freeze(load, *need).await.map_err(|error| {
                 let error = error.within(format_args!("cannot copy `{}` before its database changes", load.name));
-                if error.advice().is_some() {
-                    return error;
-                }
-                error.hint(format!("give its name to another table if it is no longer needed; or {WITHOUT_COPY}"))
+                error.or_hint(format!("give its name to another table if it is no longer needed; or {WITHOUT_COPY}"))
             })?;
         }
         Ok(())
@@ -103,7 +89,9 @@ impl Snapshots {
     /// Call this when a statement has ended, however it ended.
     pub fn after_statement(&mut self) {
         self.watched.clear();
-        self.changing.lock().unwrap_or_else(PoisonError::into_inner).drain(..).for_each(|load| load.mark_changed());
+        for load in self.changing.lock().unwrap_or_else(PoisonError::into_inner).drain(..) {
+            load.mark_changed();
+        }
     }
 
     async fn freeze(&self, load: &LoadedTable, need: Need) -> Result<()> {
@@ -131,20 +119,20 @@ impl Snapshots {
             let watched = self.watched.iter().find(|watched| Arc::ptr_eq(&watched.load, load));
             let need = watched.map_or(Need::None, |watched| watched.need);
             let scans = loads.iter().filter(|other| Arc::ptr_eq(load, other)).count();
-            if need >= Need::ByScript || scans > 1 || !self.can_connect(load.database(), &loads) {
+            if need >= Need::ByScript || scans > 1 || !self.can_connect(load, &loads) {
                 self.freeze(load, need).await?;
             }
         }
         Ok(plan)
     }
 
-    /// Whether a plan that scans `loads` can open all the connections to this database that it needs.
-    fn can_connect(&self, database: &Arc<Database>, loads: &[Arc<LoadedTable>]) -> bool {
+    /// Whether a plan that scans all the `loads` can open the connections that it needs for this one.
+    fn can_connect(&self, load: &LoadedTable, loads: &[Arc<LoadedTable>]) -> bool {
         // A join may hold one side's connection while it waits for the other's.
-        let own = loads.iter().filter(|load| Arc::ptr_eq(load.database(), database));
-        let wanted: usize = own.map(|load| load.connections()).sum();
-        wanted <= database.most_connections().max(1)
-            && self.cluster.as_ref().is_none_or(|cluster| database.is_in_reach(cluster.is_on_this_machine()))
+        let same_pool = loads.iter().filter(|other| other.table.pool_id() == load.table.pool_id());
+        let wanted: usize = same_pool.map(|other| other.connections()).sum();
+        wanted <= load.table.pool_size().max(1)
+            && self.cluster.as_ref().is_none_or(|cluster| load.table.is_reachable(cluster.is_on_this_machine()))
     }
 
     async fn rows(&self, plan: LogicalPlan, step: Option<Planned>) -> Result<SendableRecordBatchStream> {
@@ -154,12 +142,12 @@ impl Snapshots {
 }
 
 #[async_trait]
-impl Spread for Snapshots {
-    async fn through(&self, plan: LogicalPlan, step: Planned) -> Result<SendableRecordBatchStream> {
+impl ClusterRunner for Snapshots {
+    async fn run_step(&self, plan: LogicalPlan, step: Planned) -> Result<SendableRecordBatchStream> {
         self.rows(plan, Some(step)).await
     }
 
-    fn here(&self) -> &dyn Runner {
+    fn local(&self) -> &dyn Runner {
         &self.local
     }
 }
@@ -179,7 +167,7 @@ impl Runner for Snapshots {
         self.rows(plan, None).await
     }
 
-    fn cluster(&self) -> Option<&dyn Spread> {
+    fn cluster(&self) -> Option<&dyn ClusterRunner> {
         self.cluster.as_ref().map(|_| self as _)
     }
 

@@ -4,15 +4,19 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use base::options::{Declared, Name, NoOptions, OptionSpec, Value};
-use base::{At, Error, Quoting, Result, Text, error, names};
-use data::{plan, types};
+use base::{At, Error, ErrorKind, Quoting, Result, Text, error, names};
+use connector::Loads;
 use datafusion::arrow::array::{ArrayRef, StringViewArray};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::displayable;
+use runtime::plan;
 use script::Call;
+use stream::JobOptions;
 
 use super::FunctionOptions;
-use crate::{Event, RunningJob, Session, reference};
+use crate::events::Event;
+use crate::session::Session;
+use crate::supervisor::RunningJob;
 
 pub struct Command {
     pub name: &'static str,
@@ -68,14 +72,14 @@ pub const COMMANDS: &[Command] = &[
 
 pub const TOPICS: [&str; 6] = ["tables", "functions", "et", "datasources", "jobs", "version"];
 
-pub struct Invoked {
+pub struct CommandCall {
     command: &'static Command,
     arguments: Vec<Text>,
     pub output: Option<Name>,
 }
 
-impl Invoked {
-    /// Nothing if the call is not of one of these.
+impl CommandCall {
+    /// Checks a call's arguments. Returns None if the macro is not one of the [`COMMANDS`].
     pub fn new(call: &Call) -> Result<Option<Self>> {
         let Some(command) = COMMANDS.iter().find(|command| names::same(command.name, &call.name.text)) else {
             return Ok(None);
@@ -110,17 +114,23 @@ fn text_table<const N: usize>(names: [&str; N], rows: impl Iterator<Item = [Stri
 }
 
 fn option_table(specs: &[&[OptionSpec]], example: Option<&str>) -> Result<LogicalPlan> {
-    let row = |spec: &OptionSpec| [spec.key.replace('|', ", "), reference::default_of(spec), reference::help_of(spec)];
+    let row = |spec: &OptionSpec| [spec.key.replace('|', ", "), spec.default_text(), spec.full_help()];
     let example = example.map(|example| ["(example)", "", example].map(str::to_owned));
     text_table(["option", "default", "meaning"], specs.iter().copied().flatten().map(row).chain(example))
 }
 
 impl Session {
-    pub(super) async fn command(&mut self, Invoked { command, arguments, .. }: Invoked) -> Result<Option<LogicalPlan>> {
+    pub(super) async fn command(
+        &mut self,
+        CommandCall { command, arguments, .. }: CommandCall,
+    ) -> Result<Option<LogicalPlan>> {
         let table = || self.catalog.table_named(&Name::parse(&arguments[0])?);
         Ok(Some(match command.name {
             "assert" if self.holds(&arguments[1].to_sql(Quoting::SPARK_SQL), Some(table()?)).await? => return Ok(None),
-            "assert" => return Err(error!("assertion failed: {}", arguments.last().map_or("", Text::as_str))),
+            "assert" => {
+                let error = error!("assertion failed: {}", arguments.last().map_or("", Text::as_str));
+                return Err(error.with_kind(ErrorKind::Assertion));
+            }
             "desc" => text_table(
                 ["col_name", "data_type"],
                 table()?.schema().fields().iter().map(|field| [field.name().clone(), types::name(field.data_type())]),
@@ -130,12 +140,15 @@ impl Session {
                     displayable(self.runner.local.physical_plan(&table()?).await?.as_ref()).indent(false).to_string();
                 text_table(["plan"], self.secrets.hide(&text).lines().map(|line| [line.to_owned()]))?
             }
-            "kill" => return self.kill(&arguments[0]).await.map(|()| None),
+            "kill" => {
+                self.kill(&arguments[0]).await?;
+                return Ok(None);
+            }
             "show" if self.streams.supervisor.is_some() && names::same(&arguments[0], "jobs") => {
                 text_table(RunningJob::COLUMNS, self.jobs().await?.into_iter().map(RunningJob::into_row))?
             }
             "lastCommand" if self.is_check && self.last.is_none() => {
-                return Err(crate::catalog::unchecked("it names the result of a statement that was not run"));
+                return Err(Error::unchecked("it names the result of a statement that was not run"));
             }
             "lastCommand" => self
                 .last
@@ -145,7 +158,9 @@ impl Session {
                 .ok_or_else(|| error!("the statement before this one gives no table"))?,
             "println" => {
                 let line = self.secrets.hide_known(&arguments.iter().map(Text::as_str).collect::<Vec<_>>().join(" "));
-                (!self.is_check).then(|| (self.listener)(Event::Printed(&line)));
+                if !self.is_check {
+                    (self.listener)(Event::Printed(&line));
+                }
                 return Ok(None);
             }
             _ => self.show(&arguments.iter().map(Text::as_str).collect::<Vec<_>>().join("/")).at(arguments[0].span())?,
@@ -154,7 +169,7 @@ impl Session {
 
     fn show(&self, path: &str) -> Result<LogicalPlan> {
         let parts: Vec<_> = path.split('/').filter(|part| *part != "params").collect();
-        let formats = reference::formats();
+        let formats: Vec<_> = self.connectors.formats().collect();
         match (names::fold(parts[0]).as_str(), parts.get(1)) {
             ("tables", _) => text_table(["table"], self.catalog.tables.iter().map(|(name, _)| [name.to_owned()])),
             ("functions", _) => {
@@ -187,6 +202,9 @@ impl Session {
                 formats.iter().map(|format| [format.name, format.summary].map(str::to_owned)),
             ),
             ("datasources", Some(name)) => match formats.iter().find(|format| names::same(format.name, name)) {
+                Some(format) if format.loads == Loads::Nothing => {
+                    option_table(&[&format.options[..], &[JobOptions::SPECS]].concat(), None)
+                }
                 Some(format) => option_table(&format.options, None),
                 None => Err(Error::unknown("format", name, formats.iter().map(|format| format.name))),
             },

@@ -1,4 +1,4 @@
-//! `register ScriptUDF`.
+//! Defines functions with `register ScriptUDF`.
 
 use base::options::{Declared, Name};
 use base::time::Tz;
@@ -8,7 +8,7 @@ use python::PythonFunction;
 use script::Place;
 use sql::{SqlFunction, UserFunction};
 
-use crate::Session;
+use crate::session::Session;
 
 options! {
     pub struct FunctionOptions {
@@ -34,7 +34,7 @@ impl FunctionOptions {
     }
 
     fn result_type(&self, zone: Tz) -> Result<Option<DataType>> {
-        let parse = |name: &Text| data::parse_type(&data::from_mlsql(name), zone).at(name.span());
+        let parse = |name: &Text| types::parse_type(&types::from_mlsql(name), zone).at(name.span());
         self.data_type.as_ref().map(parse).transpose()
     }
 
@@ -55,7 +55,8 @@ pub struct Definition {
 impl Definition {
     pub fn new(place: Place, name: Name, allows_python: bool) -> Result<Self> {
         let options = FunctionOptions::read_all(&place.options)?;
-        let (language, result_type) = (&options.language, options.result_type(Tz::UTC)?);
+        let language = &options.language;
+        let result_type = options.result_type(Tz::UTC)?;
         if !options.is_python() && !names::same(language, "sql") {
             return Err(error!("functions in `{language}` are not supported")
                 .hint(r#"write it as a SQL expression, with lang="sql" and params="a,b", or with lang="python""#)
@@ -75,7 +76,9 @@ impl Definition {
         if let Some(value) = place.options.get(foreign) {
             return Err(error!("`{foreign}` is for functions in {owner}").at(value.span()));
         }
-        options.code.iter().try_for_each(|code| options.check(code))?;
+        if let Some(code) = &options.code {
+            options.check(code)?;
+        }
         Ok(Self { name, table: Name { text: place.path.to_string(), span: place.path.span() }, options })
     }
 }
@@ -84,25 +87,31 @@ impl Session {
     pub(super) async fn define(&mut self, Definition { name, table, options }: Definition) -> Result<()> {
         let code = match &options.code {
             Some(code) => code.clone(),
-            None => self.code_in(&table).await.and_then(|code| options.check(&code).map(|()| code)).at(table.span)?,
+            None => {
+                let code = self.code_in(&table).await.at(table.span)?;
+                options.check(&code).at(table.span)?;
+                code
+            }
         };
         let zone = self.catalog.clock.timezone();
         let function = match options.result_type(zone)? {
-            Some(result_type) if options.is_python() => {
-                UserFunction::Python(PythonFunction::new(&name.text, &code, &options.method, &result_type, zone)?)
-            }
+            Some(result_type) if options.is_python() => UserFunction::External(
+                PythonFunction::new(&name.text, &code, &options.method, &result_type, zone)?.into(),
+            ),
             result_type => {
                 let parameters = options.parameters.into_iter().map(|name| name.text).collect();
                 let body = code.to_sql(Quoting::SPARK_SQL);
                 let function = SqlFunction { name: name.text, parameters, body, result_type };
-                function.check().map(|()| UserFunction::Sql(function))?
+                function.check()?;
+                UserFunction::Sql(function)
             }
         };
         self.catalog.functions.push(function);
         Ok(())
     }
 
-    /// A table has only the text. The variable that it was loaded from also knows where each part was written.
+    /// Returns the code that a table holds. It prefers a variable with the same text, since that also knows where each
+    /// part was written.
     async fn code_in(&self, table: &Name) -> Result<Text> {
         let text = self.only_text(self.catalog.table_named(table)?).await?;
         let mut values = self.variables.names().filter_map(|name| self.variables.get(name).ok()?);

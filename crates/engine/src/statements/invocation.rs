@@ -1,15 +1,16 @@
-//! An extension's three forms, made one.
+//! Turns the three ways to call an extension (`run`, `register` and its macro) into one [`Invocation`].
 
 use std::sync::Arc;
 
 use base::options::{Name, Options, Value};
 use base::{Error, Result, Span, Text, error, names};
+use connector::{Context, Registered, ResourceId, Subject};
 use datafusion::logical_expr::LogicalPlan;
 use script::{Call, Place};
 
 use super::COMMANDS;
-use crate::extension::Registered;
-use crate::{Context, Session, Subject};
+use crate::host::StatementHost;
+use crate::session::Session;
 
 pub struct Invocation {
     extension: Arc<dyn Registered>,
@@ -25,7 +26,8 @@ fn no_table() -> Name {
 
 impl Invocation {
     fn checked(self) -> Result<Self> {
-        self.extension.check_options(&self.options).map(|()| self)
+        self.extension.check_options(&self.options)?;
+        Ok(self)
     }
 
     pub fn of_run(
@@ -38,8 +40,8 @@ impl Invocation {
     }
 
     pub fn of_register(Place { kind, path, mut options }: Place, session: &Session) -> Result<Self> {
-        let (extension, given) =
-            (session.extension(&kind)?, options.remove("inputTable").filter(|name| !name.is_empty()));
+        let extension = session.extension(&kind)?;
+        let given = options.remove("inputTable").filter(|name| !name.is_empty());
         let (input, output) = match extension.about().subject {
             Subject::Table => Name::parse(given.as_ref().unwrap_or(&path)).map(|name| (name.clone(), Some(name)))?,
             Subject::Path => (given.as_ref().map_or(Ok(no_table()), Name::parse)?, None),
@@ -63,7 +65,8 @@ impl Invocation {
             )
             .at(call.name.span));
         };
-        let (about, script::Arguments { positional, mut options, named }) = (extension.about(), call.sorted()?);
+        let about = extension.about();
+        let script::Arguments { positional, mut options, named } = call.sorted()?;
         let misuse =
             |what: &str| error!("`!{}` {what}", about.macro_name).hint(format!("write it as in {}", about.example));
         let (subject, values) = positional.split_first().ok_or_else(|| misuse("needs a table"))?;
@@ -74,7 +77,8 @@ impl Invocation {
             let place = places.next().ok_or_else(|| misuse("has no place for this argument").at(value.span()))?;
             options.insert(place.name().into(), value.clone())?;
         }
-        let (table, named) = (Name::parse(subject)?, named.as_ref().map(Name::parse).transpose()?);
+        let table = Name::parse(subject)?;
+        let named = named.as_ref().map(Name::parse).transpose()?;
         match about.subject {
             Subject::Table => {
                 Self { extension, input: table.clone(), path: Text::default(), options, output: named.or(Some(table)) }
@@ -129,15 +133,10 @@ impl Session {
     pub(super) async fn invoke(&self, invocation: Invocation, span: Option<Span>) -> Result<LogicalPlan> {
         // A program's own extension can change any database at its path, by means of its own.
         if !invocation.extension.is_built_in() && invocation.extension.about().subject == Subject::Path {
-            self.runner.before_changes(|_| true).await?;
+            self.runner.before_change(&ResourceId::everything()).await?;
         }
-        let context = Context {
-            catalog: &self.catalog,
-            snapshots: &self.runner,
-            path: &invocation.path,
-            span,
-            is_check: self.is_check,
-        };
+        let host = StatementHost::new(self);
+        let context = Context { host: &host, path: &invocation.path, span, is_check: self.is_check };
         invocation.extension.invoke(self.catalog.table_named(&invocation.input)?, &invocation.options, &context).await
     }
 }

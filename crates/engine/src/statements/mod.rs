@@ -1,59 +1,46 @@
 //! Each statement is first made an [`Action`], which checks all that can be told from its text, and then performed.
 
 mod commands;
+mod formats;
 mod functions;
 mod invocation;
+mod jobs;
 mod load;
 mod save;
 mod settings;
-mod storage;
 mod variables;
 
 use std::sync::Arc;
 
-use base::options::{Declared, Name};
-use base::{At, Error, Result, Secrets, Span, Text, error, names};
+use base::options::{Name, Options};
+use base::{At, Cause, Error, Result, Secrets, Span, Text, error, names};
 pub use commands::{COMMANDS, TOPICS};
-use data::plan::{self, Runner};
-use database::{Config, ConnectOptions, Database};
-use datafusion::arrow::array::{ArrayRef, Int64Array};
+use connector::{Connector, Connectors};
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 pub use functions::FunctionOptions;
 use invocation::Invocation;
-pub use load::INLINE_FORMATS;
-pub use save::SINKS;
+use runtime::plan::{self, Runner};
 use script::{SetKind, Statement};
 pub use settings::check as check_setting;
-pub use storage::DirectOptions;
 
-use crate::Session;
-use crate::catalog::{Catalog, unchecked};
-use crate::streams::STREAM_NAME;
+use crate::catalog::{Catalog, Defined, NameKind};
+use crate::events::Event;
+use crate::session::{STREAM_NAME, Session};
 
 pub enum Action {
     Load(load::Load),
     Save(Box<save::Save>),
     Select { sql: Text, table: Option<Name> },
-    Connect { config: Config, name: Name },
+    Connect { connector: Arc<dyn Connector>, options: Options, name: Name },
     Invoke(Invocation),
     Function(functions::Definition),
     SetFromQuery { name: Name, sql: Text },
     Configure { note: Option<String> },
-    Command(commands::Invoked),
-}
-
-/// A table of one row of numbers.
-pub fn counts(columns: &[(&str, u64)]) -> Result<LogicalPlan> {
-    plan::of_rows(
-        columns
-            .iter()
-            .map(|(name, count)| (*name, Arc::new(Int64Array::from(vec![*count as i64])) as ArrayRef))
-            .collect(),
-    )
+    Command(commands::CommandCall),
 }
 
 /// Notes the secrets that a statement uses, before any error can quote them.
-fn add_secrets(statement: &Statement, secrets: &mut Secrets) {
+fn add_secrets(statement: &Statement, connectors: &Connectors, secrets: &mut Secrets) {
     match statement {
         Statement::Connect { options, .. } => secrets.add_from(options),
         Statement::Load { source: place, .. }
@@ -67,11 +54,17 @@ fn add_secrets(statement: &Statement, secrets: &mut Secrets) {
                     secrets.add_option(key, value);
                 }
             }
-            files::S3Options::add_secrets(&place.options, secrets);
+            for connector in connectors.iter() {
+                connector.add_secrets(&place.options, secrets);
+            }
         }
         Statement::Call(call) if !COMMANDS.iter().any(|command| names::same(command.name, &call.name.text)) => {
-            call.arguments.iter().for_each(|argument| secrets.add_spelt(&argument.text));
-            call.sorted().iter().for_each(|arguments| secrets.add_from(&arguments.options));
+            for argument in &call.arguments {
+                secrets.add_spelt(&argument.text);
+            }
+            if let Ok(arguments) = call.sorted() {
+                secrets.add_from(&arguments.options);
+            }
         }
         Statement::Set { name, value, kind: SetKind::Conf } => secrets.add_option(&name.text, value),
         _ => {}
@@ -80,19 +73,26 @@ fn add_secrets(statement: &Statement, secrets: &mut Secrets) {
 
 impl Action {
     pub fn new(statement: Statement, session: &mut Session) -> Result<Self> {
-        add_secrets(&statement, &mut session.secrets);
+        add_secrets(&statement, &session.connectors, &mut session.secrets);
         Ok(match statement {
-            Statement::Load { source, table } => Self::Load(load::Load::new(source, table, &mut session.secrets)?),
+            Statement::Load { source, table } => Self::Load(load::Load::new(source, table, session)?),
             Statement::Save { mode, table, target, partition_by } => {
-                Self::Save(Box::new(save::Save::new(table, target, mode, partition_by, &mut session.secrets)?))
+                Self::Save(Box::new(save::Save::new(table, target, mode, partition_by, session)?))
             }
-            Statement::Select { sql, table } => sql::check_query(&sql).map(|()| Self::Select { sql, table })?,
-            Statement::Connect { format, .. } if !names::same(&format.text, "jdbc") => {
-                return Err(Error::unknown("kind of connection", &format.text, ["jdbc"]).at(format.span));
+            Statement::Select { sql, table } => {
+                sql::check_query(&sql)?;
+                Self::Select { sql, table }
             }
-            Statement::Connect { options, name, .. } => {
-                options.refuse_unknown(&[ConnectOptions::SPECS])?;
-                Self::Connect { config: Config::read(&options, &mut session.secrets)?, name }
+            Statement::Connect { format, options, name } => {
+                let kinds = session.connectors.connection_kinds();
+                let own = kinds.iter().find(|(kind, _)| names::same(kind, &format.text));
+                let (Some((_, specs)), Some((_, connector))) = (own, session.connectors.find(&format.text)) else {
+                    let known = kinds.iter().map(|(kind, _)| kind);
+                    return Err(Error::unknown("kind of connection", &format.text, known).at(format.span));
+                };
+                options.refuse_unknown(&[specs])?;
+                connector.check_connect(&options, &mut session.secrets)?;
+                Self::Connect { connector: connector.clone(), options, name }
             }
             Statement::Register { extension, name } if names::same(&extension.kind.text, "ScriptUDF") => {
                 Self::Function(functions::Definition::new(extension, name, session.allows_python)?)
@@ -101,7 +101,7 @@ impl Action {
             Statement::Run { table, extension, output } => {
                 Self::Invoke(Invocation::of_run(table, extension, output, session)?)
             }
-            Statement::Call(call) => match commands::Invoked::new(&call)? {
+            Statement::Call(call) => match commands::CommandCall::new(&call)? {
                 Some(command) => Self::Command(command),
                 None => Self::Invoke(Invocation::of_macro(&call, session)?),
             },
@@ -109,7 +109,8 @@ impl Action {
                 if script::is_setting(&name.text) {
                     settings::check(&name.text, None).at(name.span)?;
                 }
-                sql::check_query(&value).map(|()| Self::SetFromQuery { name, sql: value })?
+                sql::check_query(&value)?;
+                Self::SetFromQuery { name, sql: value }
             }
             Statement::Set { name, value, .. } => {
                 Self::Configure { note: settings::check(&name.text, Some(&value)).at(name.span)? }
@@ -118,7 +119,7 @@ impl Action {
         })
     }
 
-    /// Its kind and its table. Options may hold passwords, so they are left out.
+    /// Returns the statement's kind and table. Options may hold passwords, so they are left out.
     pub fn label(&self) -> String {
         match self {
             Self::Load(load) => format!("load {}", load.table.text),
@@ -135,6 +136,15 @@ impl Action {
         }
     }
 
+    pub fn defined(&self) -> Option<Defined> {
+        let (kind, name) = match self {
+            Self::Connect { name, .. } => (NameKind::Connection, name.text.as_str()),
+            Self::Function(definition) => (NameKind::Function, definition.name.text.as_str()),
+            _ => (NameKind::Table, self.defined_table()?),
+        };
+        Some((kind, names::fold(name)))
+    }
+
     pub fn defined_table(&self) -> Option<&str> {
         let name = match self {
             Self::Load(load) => Some(&load.table),
@@ -146,7 +156,7 @@ impl Action {
         name.map(|name| name.text.as_str())
     }
 
-    /// The part of it that can name tables which it reads; nothing if that is all of it.
+    /// Returns the part of the statement that can name the tables that it reads, or None if any part can.
     pub fn text_that_reads_tables(&self) -> Option<&str> {
         match self {
             Self::Load(_) | Self::Connect { .. } | Self::Configure { .. } => Some(""),
@@ -156,15 +166,15 @@ impl Action {
         }
     }
 
-    /// Whether the table that it gives may be built on the tables that it reads.
+    /// Whether the statement's result may be built on the tables that it reads.
     pub fn keeps_its_input(&self) -> bool {
         matches!(self, Self::Invoke(invocation) if invocation.keeps_its_input())
     }
 
-    /// Whether it can be performed again for each micro-batch of a stream, to no other effect than its table.
+    /// Whether the statement can run again for each micro-batch of a stream, with no effect but to give its table.
     pub fn can_be_repeated(&self, catalog: &Catalog) -> bool {
         match self {
-            Self::Load(load) => load.is_from_database(),
+            Self::Load(load) => load.is_live(),
             Self::Select { .. } => true,
             Self::Invoke(invocation) => {
                 catalog.table_named(&invocation.input).is_ok_and(|input| plan::is_stream(&input))
@@ -177,19 +187,19 @@ impl Action {
         if let Self::Save(save) = self { save.job.folder() } else { None }
     }
 
-    /// The file or database table whose present state it depends on.
+    /// Returns the path of the file or database table whose present state the statement depends on.
     pub fn stored_path(&self) -> Option<&str> {
         match self {
             Self::Load(load) => load.stored_path(),
-            Self::Save(save) => Some(&save.place.path),
+            Self::Save(save) => Some(&save.target.place.path),
             _ => None,
         }
     }
 
-    /// The start of the paths that it changes.
+    /// Returns the prefix of the paths that the statement changes.
     pub fn changed_path(&self) -> Option<String> {
         match self {
-            Self::Save(save) => Some(save.place.path.to_string()),
+            Self::Save(save) => Some(save.target.place.path.to_string()),
             Self::Invoke(invocation) => invocation.changed_connection().map(|connection| format!("{connection}.")),
             _ => None,
         }
@@ -202,7 +212,8 @@ impl Session {
         self.perform_for_readers(action, span, true).await
     }
 
-    /// With `is_read_again`, a table whose rows could differ between reads is computed once and kept.
+    /// Performs a statement. With `is_read_again`, a table whose rows could differ between reads is computed once and
+    /// kept.
     pub(crate) async fn perform_for_readers(
         &mut self,
         action: Action,
@@ -216,12 +227,19 @@ impl Session {
             Action::Select { sql, .. } => Some(sql::plan_query(&sql, &self.catalog)?),
             Action::Invoke(invocation) => Some(self.invoke(invocation, span).await?),
             Action::Command(command) => self.command(command).await?,
-            Action::Connect { config, name } => {
-                let database = self.connect(config).await;
-                self.catalog.connections.insert(&name.text, database.as_ref().ok().cloned());
-                database.map(|_| None)?
+            Action::Connect { connector, options, name } => {
+                let connection = connector.connect(&options).await;
+                self.catalog.connections.insert(&name.text, connection.as_ref().ok().cloned());
+                match connection {
+                    Ok(_) => None,
+                    Err(error) if self.is_check => return Err(error.because(Cause::Unchecked)),
+                    Err(error) => return Err(error),
+                }
             }
-            Action::Function(definition) => self.define(definition).await.map(|()| None)?,
+            Action::Function(definition) => {
+                self.define(definition).await?;
+                None
+            }
             Action::SetFromQuery { name, sql } => {
                 let query = sql::plan_query(&sql, &self.catalog)?;
                 if !self.is_check {
@@ -238,7 +256,7 @@ impl Session {
             }
             Action::Configure { note } => {
                 if let Some(note) = note {
-                    (self.listener)(crate::Event::Note(&note));
+                    (self.listener)(Event::Note(&note));
                 }
                 None
             }
@@ -258,17 +276,13 @@ impl Session {
         Ok(())
     }
 
-    async fn connect(&self, config: Config) -> Result<Arc<Database>> {
-        Database::connect(config).await.map_err(|error| if self.is_check { unchecked(error.message()) } else { error })
-    }
-
-    /// Whether a condition is true: for every row of `table`, which must have one, or else once.
+    /// Whether a condition is true. Given a `table`, it must be true for every row, and the table must not be empty.
     pub(crate) async fn holds(&self, condition: &Text, table: Option<LogicalPlan>) -> Result<bool> {
         let columns: Vec<String> = table.iter().flat_map(|table| table.schema().field_names()).collect();
         let variable = |name: &str| match self.variables.get(name) {
             Ok(value) => value
                 .map(|value| value.to_string())
-                .ok_or_else(|| unchecked("it uses a variable that the run computes")),
+                .ok_or_else(|| Error::unchecked("it uses a variable that the run computes")),
             Err(_) if !columns.is_empty() && !self.variables.is_set(name) => Err(Error::unknown(
                 "column or variable",
                 name,

@@ -3,9 +3,9 @@
 use base::{Error, Result, error, names};
 use script::{TIME_ZONE, is_setting};
 
-pub const PARTITION_OVERWRITE: &str = "spark.sql.sources.partitionOverwriteMode";
+const PARTITION_OVERWRITE: &str = "spark.sql.sources.partitionOverwriteMode";
 
-/// A script can change these.
+/// The settings that a script can change.
 const HONOURED: [&str; 2] = [TIME_ZONE, PARTITION_OVERWRITE];
 /// Ignoring one of these would change answers without a sign, so each takes only the value that Tailrace has.
 const FIXED: [(&str, &str); 8] = [
@@ -18,8 +18,8 @@ const FIXED: [(&str, &str); 8] = [
     ("spark.sql.parser.escapedStringLiterals", "false"),
     ("spark.sql.timestampType", "TIMESTAMP_LTZ"),
 ];
-/// None of Spark's other settings is this close to one of those above.
-const MOST_TYPOS: usize = 3;
+/// A name within this edit distance of a setting above is a typo. None of Spark's other settings is this close.
+const MAX_TYPOS: usize = 3;
 
 /// Checks a setting's name, and its value if that is known. Returns a note for a setting that has no effect.
 pub fn check(name: &str, value: Option<&str>) -> Result<Option<String>> {
@@ -47,5 +47,5 @@ fn misspells(name: &str, known: &str) -> bool {
     let (name, known) = (names::fold(name), names::fold(known));
     let leaves_parts_out = name.rsplit('.').next() == known.rsplit('.').next()
         && name.split('.').all(|part| known.split('.').any(|own| own == part));
-    leaves_parts_out || names::distance(&name, &known) <= MOST_TYPOS
+    leaves_parts_out || names::distance(&name, &known) <= MAX_TYPOS
 }

@@ -1,18 +1,17 @@
 //! Computes a variable with a query.
 
 use base::{Result, error};
-use data::format;
-use data::plan::Runner;
-use data::{Caster, Strictness, types};
 use datafusion::arrow::array::{ArrayRef, AsArray};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
+use runtime::plan::Runner;
+use types::{Caster, Strictness, format};
 
-use crate::Session;
+use crate::session::Session;
 
 impl Session {
-    /// Gives the one value of a table, as text that stands for exactly that value.
+    /// Returns the one value of a table, as text that stands for exactly that value.
     pub(super) async fn only_text(&self, table: LogicalPlan) -> Result<String> {
         let rows = self.runner.collect(LogicalPlanBuilder::from(table).limit(0, Some(2))?.build()?).await?;
         let [column] = rows.columns() else {

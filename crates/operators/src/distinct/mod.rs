@@ -1,17 +1,17 @@
-//! One row for each key.
+//! The distinct operator, which keeps one row for each key.
 
 mod two_pass;
 
 use base::options::{Micros, Name, Value};
 use base::time::{Pattern, Tz};
 use base::{Result, Span, Text, error, names, options};
-use data::plan::{self, Runner};
-use data::{DecimalMark, types};
 use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::arrow::compute::SortOptions;
 use datafusion::arrow::datatypes::{Fields, Int64Type};
 use datafusion::logical_expr::LogicalPlan;
+use runtime::plan::{self, Runner};
 use serde::{Deserialize, Serialize};
+use types::DecimalMark;
 
 use crate::blanks::Blanks;
 use crate::input_order::Ordered;
@@ -32,7 +32,8 @@ options! {
         /// How text in `orderBy` spells dates or times, as a Java pattern such as `dd/MM/yyyy`.
         /// Default: the one spelling that fits all of a column's values.
         "dateFormat|timestampFormat" date_format: Option<Pattern>,
-        /// The mark before a fraction, in text that spells numbers. Default: the one that fits all of a column's values.
+        /// The mark before a fraction, in text that spells numbers.
+        /// Default: the one that fits all of a column's values.
         "decimalMark" decimal_mark: Option<DecimalMark>,
         /// Lets a stream forget a key once its watermark has passed the kept row's time plus this, such as `"1 day"`.
         "within" within: Option<Micros>,
@@ -68,7 +69,7 @@ pub(crate) struct Distinct {
     pub keys: Vec<String>,
     pub order_by: Vec<SortKey>,
     pub within: Option<i64>,
-    #[serde(with = "data::wire")]
+    #[serde(with = "runtime::wire")]
     input_order: Vec<(String, SortOptions)>,
     /// Rows can tie in the orders above, and then the smallest by these columns' values stays.
     by_value: Vec<String>,
@@ -83,6 +84,12 @@ pub(crate) struct SortKey {
 }
 
 impl DistinctOptions {
+    /// Makes the options that keep, for each key, the row with the greatest values in the `order` columns.
+    pub fn keeping_greatest(columns: Vec<Name>, order: Vec<Name>) -> Self {
+        let order_by = OrderBy(order.into_iter().map(|name| (name, true)).collect());
+        Self { columns, order_by, date_format: None, decimal_mark: None, within: None }
+    }
+
     fn given(&self) -> Given {
         Given { date_format: self.date_format.clone(), decimal_mark: self.decimal_mark }
     }
@@ -178,7 +185,7 @@ impl Keyed for FirstRows {
             && let Some(positions) = column(position)?.as_primitive_opt::<Int64Type>()
         {
             let positions = &positions.values()[..];
-            return Ok(groups.least(|a, b| positions[a].cmp(&positions[b])));
+            return Ok(groups.min_rows(|a, b| positions[a].cmp(&positions[b])));
         }
         let chosen = order_by.iter().map(|SortKey { name, descending, reading }| {
             let values = column(name)?;
@@ -188,7 +195,7 @@ impl Keyed for FirstRows {
         let given = input_order.iter().map(|(name, options)| sql_order(column(name)?, *options));
         let values = by_value.iter().map(|name| column(name).cloned()).collect::<Result<Vec<_>>>()?;
         let order = RowOrder(chosen.chain(given).collect::<Result<_>>()?).then_by_value(&values)?;
-        Ok(groups.least(|a, b| order.compare(a, b)))
+        Ok(groups.min_rows(|a, b| order.compare(a, b)))
     }
 
     fn finish(&self, batch: &RecordBatch, groups: &Groups) -> Result<RecordBatch> {

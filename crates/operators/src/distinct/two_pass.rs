@@ -4,8 +4,6 @@
 use std::sync::Arc;
 
 use base::Result;
-use data::plan::{self, COLUMNAR, column};
-use data::tasks;
 use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::compute::filter_record_batch;
@@ -18,17 +16,19 @@ use datafusion::physical_plan::{ExecutionPlan, execute_stream_partitioned};
 use foldhash::HashMap;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
+use runtime::plan::{self, COLUMNAR, column};
+use runtime::tasks;
 
 use super::Distinct;
 use crate::keyed::{self, Keyed, groups_of};
 use crate::node::index_of;
 
 /// A first batch with fewer rows than this is taken for a small input.
-const LEAST_ROWS: usize = 4096;
+const MIN_ROWS: usize = 4096;
 const PAGE_BITS: u32 = 16;
 const PAGE_WORDS: usize = (1 << PAGE_BITS) / 64;
 
-/// Positions, of which each file has a dense range.
+/// A set of row positions. Each file's positions are a dense range, so the set is a bitmap in pages.
 #[derive(Default)]
 struct Positions(HashMap<i64, Box<[u64; PAGE_WORDS]>>);
 
@@ -67,46 +67,59 @@ fn is_cheap_to_read_twice(plan: &LogicalPlan) -> bool {
 }
 
 impl Distinct {
-    /// The input of the first pass, if two passes can pay.
+    /// Returns the input of the first pass, or None if two passes would not be faster than one.
     pub fn first_pass(&self, input: &LogicalPlan) -> Result<Option<LogicalPlan>> {
-        let (reads, fields) = (self.reads().unwrap_or_default(), input.schema().fields());
+        let reads = self.reads().unwrap_or_default();
+        let fields = input.schema().fields();
         let read: Vec<_> =
             fields.iter().map(|field| field.name()).filter(|name| reads.contains(name)).map(column).collect();
         let pays = self.input_order.len() == 1 && read.len() < fields.len() && is_cheap_to_read_twice(input);
-        pays.then(|| plan::project(input.clone(), read)).transpose()
+        if !pays {
+            return Ok(None);
+        }
+        Ok(Some(plan::project(input.clone(), read)?))
     }
 
-    /// Takes one pass after all if the first rows show that most can be dropped as they are read.
+    /// Runs the distinct in two passes. It falls back to one pass if the first batch is small, or shows that most rows
+    /// can be dropped as they are read.
     pub async fn run_twice(
         self,
         first_pass: Arc<dyn ExecutionPlan>,
         mut inputs: Vec<SendableRecordBatchStream>,
         context: Arc<TaskContext>,
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
-        let (schema, mut first) = (inputs[0].schema(), inputs.remove(0));
-        let (whole, sample) = (self.bind(schema.fields())?, first.try_next().await?);
+        let schema = inputs[0].schema();
+        let mut first = inputs.remove(0);
+        let whole = self.bind(schema.fields())?;
+        let sample = first.try_next().await?;
         let is_varied =
             |rows: &RecordBatch| Ok::<_, base::Error>(groups_of(&whole, rows)?.firsts.len() * 2 > rows.num_rows());
-        let pays = sample.as_ref().filter(|rows| rows.num_rows() >= LEAST_ROWS).map_or(Ok(false), is_varied)?;
+        let pays = sample.as_ref().filter(|rows| rows.num_rows() >= MIN_ROWS).map_or(Ok(false), is_varied)?;
         let first = futures::stream::iter(sample.map(Ok)).chain(first);
         inputs.push(Box::pin(RecordBatchStreamAdapter::new(schema.clone(), first)));
         if !pays {
             return Ok(keyed::run(Arc::new(whole), inputs, context));
         }
-        let (narrow, name) = (first_pass.schema(), &self.input_order[0].0);
-        let (work, at): (Arc<dyn Keyed>, _) = (Arc::new(self.bind(narrow.fields())?), index_of(narrow.fields(), name)?);
+        let narrow = first_pass.schema();
+        let name = &self.input_order[0].0;
+        let work: Arc<dyn Keyed> = Arc::new(self.bind(narrow.fields())?);
+        let at = index_of(narrow.fields(), name)?;
         let mut winners = keyed::run(work, execute_stream_partitioned(first_pass, context.clone())?, context);
         let gather = async move {
             let mut kept = Positions::default();
             while let Some(rows) = winners.try_next().await? {
-                rows.column(at).as_primitive::<Int64Type>().values().iter().for_each(|position| kept.insert(*position));
+                for position in rows.column(at).as_primitive::<Int64Type>().values().iter() {
+                    kept.insert(*position);
+                }
             }
             Ok(Arc::new(kept))
         };
-        let (kept, at) = (tasks::spawn(gather).await?, index_of(schema.fields(), name)?);
+        let kept = tasks::spawn(gather).await?;
+        let at = index_of(schema.fields(), name)?;
         let mut picked = RecordBatchReceiverStream::builder(schema, inputs.len());
         for mut input in inputs {
-            let (kept, sender) = (kept.clone(), picked.tx());
+            let kept = kept.clone();
+            let sender = picked.tx();
             picked.spawn(async move {
                 while let Some(rows) = input.try_next().await? {
                     let stays = kept.contain(rows.column(at).as_primitive::<Int64Type>().values());

@@ -1,14 +1,13 @@
-//! A row for each element of a nested array, with all else kept.
+//! The explode operator, which gives a row for each element of a nested array and keeps all other columns.
 
 mod step;
 
 use base::options::{Name, Value};
 use base::{Result, Span, Text, bail, choice, error, names, options};
-use data::plan::{self, column};
-use data::types;
 use datafusion::arrow::datatypes::{DataType, Fields};
 use datafusion::functions::core::expr_fn::get_field;
 use datafusion::logical_expr::{Expr, LogicalPlan};
+use runtime::plan::{self, column};
 pub use step::Explode;
 
 use crate::input_order::hidden_name;
@@ -60,7 +59,7 @@ pub struct Element {
     pub value: Expr,
 }
 
-/// `select` plans the option `fields`, as expressions with their names, over a plan that has the elements.
+/// Plans an explode. `select` turns the option `fields` into named expressions, over a plan that has the elements.
 pub fn plan(
     mut input: LogicalPlan,
     options: &ExplodeOptions,
@@ -73,7 +72,9 @@ pub fn plan(
         return Err(error!("`positionCol` needs one name for each of these arrays: {}", arrays.join(", "))
             .at(options.positions[0].span));
     }
-    steps.iter_mut().zip(&options.positions).for_each(|(step, name)| step.positions.push(name.text.clone()));
+    for (step, name) in steps.iter_mut().zip(&options.positions) {
+        step.positions.push(name.text.clone());
+    }
     let mut elements = Vec::new();
     for mut step in steps {
         if options.fields.is_some() && paths.contains(&step.paths[0]) {
@@ -123,7 +124,8 @@ fn leaves(name: String, value: Expr, data_type: &DataType, found: &mut Vec<(Stri
     }
 }
 
-/// The steps that explode every array on the way and then those at the end, and the paths as the table spells them.
+/// Returns the steps that explode the arrays along each path and then those at its end, and the paths as the table
+/// spells them.
 fn steps(columns: &Fields, options: &ExplodeOptions) -> Result<(Vec<Explode>, Vec<Vec<String>>)> {
     let step = |paths| Explode { paths, keep_empty: options.keep_empty, positions: Vec::new(), lifted: Vec::new() };
     let mut steps: Vec<Explode> = Vec::new();
@@ -134,7 +136,9 @@ fn steps(columns: &Fields, options: &ExplodeOptions) -> Result<(Vec<Explode>, Ve
         for name in names {
             let is_exploded = steps.iter().any(|step| step.paths[0] == path);
             while let DataType::List(element) = data_type {
-                steps.extend((!is_exploded).then(|| step(vec![path.clone()])));
+                if !is_exploded {
+                    steps.push(step(vec![path.clone()]));
+                }
                 data_type = element.data_type().clone();
             }
             let DataType::Struct(fields) = &data_type else {

@@ -4,7 +4,6 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use base::{Result, bail};
-use data::types;
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, Int32Array, RecordBatch, StructArray, UInt32Array, new_empty_array,
 };
@@ -22,7 +21,8 @@ pub struct Explode {
     pub keep_empty: bool,
     /// Columns to add, each with the element's position.
     pub positions: Vec<String>,
-    /// A column to add for each array's element, the array leaving its parent. Without these it takes the array's place.
+    /// For each array, the name of a new column that takes its element, while the array is removed from its parent. If
+    /// this is empty, each element takes its array's place.
     pub lifted: Vec<String>,
 }
 
@@ -59,12 +59,13 @@ impl Arrays {
         }
     }
 
-    /// The element at each position of each row, or null where the array is shorter.
+    /// Picks the element at each position of each row, or null where the array is shorter.
     fn pick(&self, rows: &[u32], positions: &[u32]) -> Result<ArrayRef> {
         let places: Vec<u32> =
             rows.iter().zip(positions).map(|(&row, position)| self.offsets[row as usize] as u32 + position).collect();
         let exists = BooleanBuffer::collect_bool(rows.len(), |at| places[at] < self.range(rows[at] as usize).end);
-        let nulls = Some(NullBuffer::new(exists)).filter(|nulls| nulls.null_count() > 0);
+        let nulls = NullBuffer::new(exists);
+        let nulls = if nulls.null_count() > 0 { Some(nulls) } else { None };
         Ok(match (places.first(), places.last()) {
             (Some(&first), Some(&last)) if nulls.is_none() && (last - first) as usize + 1 == places.len() => {
                 self.elements.slice(first as usize, places.len())
@@ -104,30 +105,33 @@ impl Explode {
         &self,
         batch: RecordBatch,
         output: &SchemaRef,
-        most_rows: usize,
+        max_rows: usize,
     ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
         let arrays = self.paths.iter().map(|path| Arrays::at(path, &batch)).collect::<Result<Vec<_>>>()?;
         let (explode, output) = (self.clone(), output.clone());
         let (mut row, mut position) = (0, 0);
         Ok(std::iter::from_fn(move || {
-            let (mut rows, mut positions) = (Vec::with_capacity(most_rows), Vec::with_capacity(most_rows));
-            while row < batch.num_rows() && rows.len() < most_rows {
+            let (mut rows, mut positions) = (Vec::with_capacity(max_rows), Vec::with_capacity(max_rows));
+            while row < batch.num_rows() && rows.len() < max_rows {
                 let count =
                     arrays.iter().map(|arrays| arrays.range(row).len()).fold(explode.keep_empty.into(), usize::max);
-                let end = count.min(position + most_rows - rows.len());
+                let end = count.min(position + max_rows - rows.len());
                 positions.extend(position as u32..end as u32);
                 rows.resize(positions.len(), row as u32);
                 (row, position) = if end == count { (row + 1, 0) } else { (row, end) };
             }
             let count = rows.len();
-            (count > 0).then(|| {
-                let columns = explode.piece(&batch, &arrays, rows, positions)?;
+            if count == 0 {
+                return None;
+            }
+            let columns = explode.piece(&batch, &arrays, rows, positions);
+            Some(columns.and_then(|columns| {
                 types::batch(&output, columns.into_iter().map(|(_, column)| column).collect(), count)
-            })
+            }))
         }))
     }
 
-    /// The output's columns for the given positions of the given rows.
+    /// Builds the output's columns for the given positions of the given rows.
     fn piece(
         &self,
         batch: &RecordBatch,
@@ -161,7 +165,8 @@ fn named(name: &str, column: ArrayRef) -> (FieldRef, ArrayRef) {
     (types::field(name, column.data_type().clone()), column)
 }
 
-/// Takes `rows` of the columns. At the end of each changed path, its replacement stands instead, or nothing.
+/// Takes `rows` of the columns. The field at the end of each changed path is replaced, or dropped if it has no
+/// replacement.
 fn repeat(
     fields: &Fields,
     columns: &[ArrayRef],

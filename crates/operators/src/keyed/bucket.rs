@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use base::{Result, error};
-use data::{Packed, Spilled};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::compute::concat_batches;
 use datafusion::execution::memory_pool::MemoryReservation;
+use runtime::{Packed, Spilled};
 
 use super::{Keyed, groups_of, pick};
 
@@ -16,9 +16,9 @@ pub(super) struct Held {
     pub reservation: MemoryReservation,
 }
 
-/// Never empty.
+/// Some rows of a bucket. A piece is never empty.
 pub(super) enum Piece {
-    /// With the number of its part.
+    /// Rows in memory, and the index of the part of them that belongs to this bucket.
     Memory(Arc<Held>, usize),
     Disk(Spilled),
 }
@@ -42,7 +42,7 @@ impl Piece {
 #[derive(Default)]
 pub struct Bucket {
     pub(super) pieces: Vec<Piece>,
-    /// How often its rows have been scattered; each time takes another hash.
+    /// How often the bucket's rows have been scattered; each time uses another hash.
     pub(super) level: u64,
     /// Whether scattering them again may rule some out.
     pub(super) may_shrink: bool,
@@ -53,7 +53,7 @@ impl Bucket {
         self.pieces.iter().map(Piece::rows).sum()
     }
 
-    /// When it is read.
+    /// Estimates the bytes that the bucket takes once it is read.
     pub fn bytes(&self) -> usize {
         let bytes = |piece: &Piece| match piece {
             Piece::Memory(held, part) => held.rows.unpacked_bytes(*part),
@@ -67,13 +67,13 @@ impl Bucket {
         join(&self.pieces().chain(held.map(Ok)).collect::<Result<Vec<_>>>()?)
     }
 
-    /// Its rows, a few at a time.
+    /// Reads the bucket's rows, one piece at a time.
     pub fn pieces(&self) -> impl Iterator<Item = Result<RecordBatch>> {
         self.pieces.iter().map(Piece::read)
     }
 
     pub fn first_row(&self) -> Result<RecordBatch> {
-        data::compact_batch(&pick(&join(&self.pieces().take(1).collect::<Result<Vec<_>>>()?)?, vec![0])?)
+        types::compact_batch(&pick(&join(&self.pieces().take(1).collect::<Result<Vec<_>>>()?)?, vec![0])?)
     }
 
     pub(super) fn has_one_key(&self, work: &dyn Keyed) -> Result<bool> {
@@ -96,7 +96,10 @@ impl Bucket {
             Piece::Memory(held, part) => Some((&held.rows, *part)),
             Piece::Disk(_) => None,
         });
-        (!held.is_empty()).then(|| Packed::unpack(&parts.collect::<Vec<_>>())).transpose()
+        if held.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(Packed::unpack(&parts.collect::<Vec<_>>())?))
     }
 }
 

@@ -9,7 +9,7 @@ use datafusion::arrow::buffer::BooleanBuffer;
 
 use super::key::{self, KeyColumn};
 
-const MOST_ATTEMPTS: u64 = 16;
+const MAX_ATTEMPTS: u64 = 16;
 const VACANT: u32 = u32::MAX;
 
 pub struct Groups {
@@ -29,17 +29,17 @@ pub struct Members {
 impl Groups {
     /// Groups by hash alone, then checks a column at a time that each row's key is its group's.
     /// That is much faster than comparing keys while probing. If two keys do share a hash, another is tried.
-    pub fn new(columns: &[KeyColumn], loners: Option<&BooleanBuffer>, rows: usize) -> Result<Self> {
+    pub fn new(columns: &[KeyColumn], ungrouped_rows: Option<&BooleanBuffer>, rows: usize) -> Result<Self> {
         if columns.is_empty() {
             return Ok(Self::one(rows));
         }
-        for seed in 0..MOST_ATTEMPTS {
-            let leaders = first_with_same_hash(&key::hashes(columns, rows, seed), loners);
+        for seed in 0..MAX_ATTEMPTS {
+            let leaders = first_with_same_hash(&key::hashes(columns, rows, seed), ungrouped_rows);
             if columns.iter().all(|column| column.equals_at(&leaders)) {
                 return Ok(Self::numbered(leaders));
             }
         }
-        Err(error!("the keys could not be told apart by any of {MOST_ATTEMPTS} hashes"))
+        Err(error!("the keys could not be told apart by any of {MAX_ATTEMPTS} hashes"))
     }
 
     pub fn one(rows: usize) -> Self {
@@ -53,7 +53,7 @@ impl Groups {
     fn numbered(mut ids: Vec<u32>) -> Self {
         let mut firsts = vec![0; ids.len()];
         let mut count = 0;
-        // Without a branch, which would be mispredicted for every other row.
+        // This loop has no branch, because one would be mispredicted for every other row.
         for row in 0..ids.len() {
             let leader = ids[row] as usize;
             firsts[count] = row as u32;
@@ -65,25 +65,27 @@ impl Groups {
         Self { ids, firsts }
     }
 
-    /// Each group's least row.
+    /// Returns each group's smallest row by `compare`. On a tie, the earlier row wins.
     #[inline]
-    pub fn least(&self, compare: impl Fn(usize, usize) -> Ordering) -> Vec<u32> {
-        let mut least = self.firsts.clone();
+    pub fn min_rows(&self, compare: impl Fn(usize, usize) -> Ordering) -> Vec<u32> {
+        let mut min_rows = self.firsts.clone();
         for (row, &group) in self.ids.iter().enumerate() {
-            let held = &mut least[group as usize];
+            let held = &mut min_rows[group as usize];
             if *held as usize != row {
                 *held = std::hint::select_unpredictable(compare(row, *held as usize).is_lt(), row as u32, *held);
             }
         }
-        least
+        min_rows
     }
 
-    /// For each row, how many rows of its group have its value in `column`.
+    /// Returns, for each row, how many rows of its group have its value in `column`.
     pub fn frequencies(&self, column: &ArrayRef) -> Result<Vec<u32>> {
         let ids: ArrayRef = Arc::new(UInt32Array::from(self.ids.clone()));
         let alike = Self::new(&[KeyColumn::new(&ids)?, KeyColumn::new(column)?], None, column.len())?;
         let mut counts = vec![0; alike.firsts.len()];
-        alike.ids.iter().for_each(|&id| counts[id as usize] += 1);
+        for &id in &alike.ids {
+            counts[id as usize] += 1;
+        }
         Ok(alike.ids.iter().map(|&id| counts[id as usize]).collect())
     }
 
@@ -92,11 +94,11 @@ impl Groups {
     }
 }
 
-fn first_with_same_hash(hashes: &[u64], loners: Option<&BooleanBuffer>) -> Vec<u32> {
+fn first_with_same_hash(hashes: &[u64], ungrouped_rows: Option<&BooleanBuffer>) -> Vec<u32> {
     let mask = (hashes.len() * 3).next_power_of_two() - 1;
     let mut slots = vec![VACANT; mask + 1];
     let leader = |(row, &hash): (usize, &u64)| {
-        if loners.is_some_and(|loners| loners.value(row)) {
+        if ungrouped_rows.is_some_and(|ungrouped_rows| ungrouped_rows.value(row)) {
             return row as u32;
         }
         let mut at = hash as usize & mask;
@@ -115,10 +117,15 @@ fn first_with_same_hash(hashes: &[u64], loners: Option<&BooleanBuffer>) -> Vec<u
 
 impl Members {
     pub fn new(ids: &[u32], groups: usize) -> Self {
-        // Counted two places on, the sums below give each group's start one place on, which filling moves to its end.
+        // This is a counting sort. Group `g` is counted at `g + 2`, so the running sums put its start at `g + 1`.
+        // Filling `rows` advances that entry to the group's end, which is the start of group `g + 1`.
         let mut starts = vec![0u32; groups + 2];
-        ids.iter().for_each(|&id| starts[id as usize + 2] += 1);
-        (2..starts.len()).for_each(|at| starts[at] += starts[at - 1]);
+        for &id in ids {
+            starts[id as usize + 2] += 1;
+        }
+        for at in 2..starts.len() {
+            starts[at] += starts[at - 1];
+        }
         let mut rows = vec![0; ids.len()];
         for (row, &id) in ids.iter().enumerate() {
             let next = &mut starts[id as usize + 1];

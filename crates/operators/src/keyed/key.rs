@@ -4,7 +4,6 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use base::Result;
-use data::types;
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, RecordBatch, make_array};
 use datafusion::arrow::buffer::{NullBuffer, ScalarBuffer};
 use datafusion::arrow::compute::cast;
@@ -26,7 +25,7 @@ enum Values {
     Bytes(BinaryViewArray),
 }
 
-/// Gives all zeros one form, and all NaNs, at any depth.
+/// Replaces -0.0 by 0.0, and every NaN by the same NaN, at any depth.
 pub fn normalise(array: &ArrayRef) -> Result<ArrayRef> {
     Ok(match array.data_type() {
         DataType::Float32 => Arc::new(
@@ -53,11 +52,15 @@ pub fn columns(batch: &RecordBatch, keys: &[usize]) -> Result<Vec<KeyColumn>> {
     keys.iter().map(|&at| KeyColumn::new(batch.column(at))).collect()
 }
 
-/// Keys that collide under one `seed` are unlikely to under another.
+/// Hashes each row's key. Keys that collide under one `seed` are unlikely to collide under another.
 pub fn hashes(columns: &[KeyColumn], rows: usize, seed: u64) -> Vec<u64> {
     let mut hashes = vec![mix(seed, 0x243f_6a88_85a3_08d3); rows];
-    columns.iter().for_each(|column| column.hash_into(&mut hashes, seed));
-    hashes.iter_mut().for_each(|hash| *hash = mix(*hash, 0));
+    for column in columns {
+        column.hash_into(&mut hashes, seed);
+    }
+    for hash in &mut hashes {
+        *hash = mix(*hash, 0);
+    }
     hashes
 }
 

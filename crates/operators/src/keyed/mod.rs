@@ -14,7 +14,6 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use base::{Result, error};
 pub use bucket::{Bucket, join};
-use data::{Spilled, memory_limit, tasks};
 use datafusion::arrow::array::{RecordBatch, UInt32Array};
 use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::compute::take_record_batch;
@@ -24,42 +23,50 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 pub use groups::{Groups, Members};
 pub use key::{hashes_of, normalise};
+use runtime::{Spilled, memory_limit, tasks};
 use scatter::Scatter;
 use tokio::sync::mpsc;
 
 /// Finishing a bucket takes up to this many times its size: the rows, their ranks and the result.
 const FINISH_OVERHEAD: usize = 3;
 
+/// An operator that computes its result key by key. [`run`] does the grouping, threading and spilling for it.
+///
+/// The methods are called from several threads at once, and a key's rows arrive in no particular order. The result must
+/// not depend on that order, on which keys share a batch, or on whether [`Self::survivors`] has been applied.
 pub trait Keyed: Send + Sync {
     /// Checks a batch of input and gives it the columns that the other methods see.
     fn prepare(&self, batch: RecordBatch) -> Result<RecordBatch> {
         Ok(batch)
     }
 
+    /// Returns the indices of the key columns in a prepared batch.
     fn keys(&self) -> &[usize];
 
-    /// The rows that are each a group of their own, whatever their key.
-    fn loners(&self, _batch: &RecordBatch) -> Result<Option<BooleanBuffer>> {
+    /// Marks the rows that are each a group of their own, whatever their key. Returns None if there are none.
+    fn ungrouped_rows(&self, _batch: &RecordBatch) -> Result<Option<BooleanBuffer>> {
         Ok(None)
     }
 
     /// Whether some of a key's rows can be ruled out before all have been seen.
     fn can_shrink(&self) -> bool;
 
-    /// The rows that can still matter to the result, if [`Self::can_shrink`].
+    /// Returns the rows that can still matter to the result. It may see only some of a key's rows, and may see a row
+    /// more than once. [`run`] calls it only if [`Self::can_shrink`] is true.
     fn survivors(&self, batch: &RecordBatch, groups: &Groups) -> Result<Vec<u32>>;
 
-    /// The result for some keys, given all their rows that matter.
+    /// Computes the result for some keys, given all their rows that matter.
     fn finish(&self, batch: &RecordBatch, groups: &Groups) -> Result<RecordBatch>;
 
-    /// The result for one key, without holding more than about `room` bytes of its rows. Nothing if that cannot be.
+    /// Computes the result for one key, holding at most about `room` bytes of its rows. Returns None if the operator
+    /// cannot do that, and the key then goes to [`Self::finish`] whole.
     fn finish_large(&self, _group: &Bucket, _room: usize) -> Result<Option<Vec<Spilled>>> {
         Ok(None)
     }
 }
 
 pub fn groups_of(work: &dyn Keyed, batch: &RecordBatch) -> Result<Groups> {
-    Groups::new(&key::columns(batch, work.keys())?, work.loners(batch)?.as_ref(), batch.num_rows())
+    Groups::new(&key::columns(batch, work.keys())?, work.ungrouped_rows(batch)?.as_ref(), batch.num_rows())
 }
 
 pub fn pick(batch: &RecordBatch, rows: Vec<u32>) -> Result<RecordBatch> {
@@ -68,7 +75,7 @@ pub fn pick(batch: &RecordBatch, rows: Vec<u32>) -> Result<RecordBatch> {
 
 /// What all threads of one run share.
 #[derive(Clone)]
-struct Job {
+struct KeyedRun {
     work: Arc<dyn Keyed>,
     context: Arc<TaskContext>,
     /// The bytes that one thread may fill with buckets.
@@ -81,14 +88,14 @@ pub fn run(
     context: Arc<TaskContext>,
 ) -> BoxStream<'static, Result<RecordBatch>> {
     let threads = context.session_config().target_partitions();
-    let job = Job { work, allowance: memory_limit(&context) / 2 / threads.max(inputs.len()), context };
+    let job = KeyedRun { work, allowance: memory_limit(&context) / 2 / threads.max(inputs.len()), context };
     let (results, mut receiver) = mpsc::channel(threads);
     let outcome = async move { tasks::spawn(job.scatter_and_finish(inputs, threads, results)).await };
     let failure = futures::stream::once(outcome).try_filter_map(|()| std::future::ready(Ok(None)));
     futures::stream::select(futures::stream::poll_fn(move |cx| receiver.poll_recv(cx)).map(Ok), failure).boxed()
 }
 
-impl Job {
+impl KeyedRun {
     async fn scatter_and_finish(
         self,
         inputs: Vec<SendableRecordBatchStream>,
@@ -134,9 +141,9 @@ impl Job {
     }
 
     async fn send(&self, result: RecordBatch, results: &mpsc::Sender<RecordBatch>) -> Result<()> {
-        let most_rows = self.context.session_config().batch_size();
-        for start in (0..result.num_rows()).step_by(most_rows) {
-            results.send(result.slice(start, most_rows.min(result.num_rows() - start))).await?;
+        let max_rows = self.context.session_config().batch_size();
+        for start in (0..result.num_rows()).step_by(max_rows) {
+            results.send(result.slice(start, max_rows.min(result.num_rows() - start))).await?;
         }
         Ok(())
     }
@@ -147,12 +154,12 @@ impl Job {
             return Err(error!("out of memory: a group of {} rows needs {} MB at once", bucket.rows(), bytes >> 20)
                 .hint("raise --memory-limit"));
         }
-        // Buckets are sized to fit beside what is held already, so this cannot be refused.
+        // Buckets are sized to fit beside what is held already, so the reservation grows without asking the pool.
         let reservation = MemoryConsumer::new("operator bucket").register(self.context.memory_pool());
         reservation.grow(bytes);
         let batch = bucket.read()?;
         let result = self.work.finish(&batch, &groups_of(&*self.work, &batch)?)?;
         // Shared text points into all of the input, for which a later step would be charged.
-        if result.get_array_memory_size() > bytes { data::compact_batch(&result) } else { Ok(result) }
+        if result.get_array_memory_size() > bytes { types::compact_batch(&result) } else { Ok(result) }
     }
 }

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use base::Result;
-use data::{Packed, SpillFile};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use runtime::{Packed, SpillFile};
 
 use super::bucket::{Bucket, Held, Piece, join};
 use super::groups::Members;
-use super::{Job, groups_of, key, pick};
+use super::{KeyedRun, groups_of, key, pick};
 
 const BUCKET_BITS: u32 = 7;
 const BUCKETS: usize = 1 << BUCKET_BITS;
@@ -22,7 +22,7 @@ const CHUNKS_PER_TRIAL: usize = 64;
 const FIRST_SHRINK_BYTES: usize = 16 << 20;
 
 pub struct Scatter {
-    job: Job,
+    job: KeyedRun,
     level: u64,
     waiting: Vec<RecordBatch>,
     waiting_rows: usize,
@@ -37,7 +37,7 @@ pub struct Scatter {
 }
 
 impl Scatter {
-    pub fn new(job: Job, level: u64) -> Self {
+    pub fn new(job: KeyedRun, level: u64) -> Self {
         let consumer = MemoryConsumer::new("operator rows").with_can_spill(true).register(job.context.memory_pool());
         let may_shrink = job.work.can_shrink();
         Self {
@@ -59,25 +59,32 @@ impl Scatter {
     pub fn push(&mut self, batch: RecordBatch) -> Result<()> {
         self.waiting_rows += batch.num_rows();
         self.waiting_bytes += batch.get_array_memory_size();
-        self.waiting.extend((batch.num_rows() > 0).then_some(batch));
+        if batch.num_rows() > 0 {
+            self.waiting.push(batch);
+        }
         let is_full = self.waiting_rows >= CHUNK_ROWS || self.waiting_bytes >= CHUNK_BYTES.min(self.job.allowance / 4);
         if is_full { self.flush() } else { Ok(()) }
     }
 
     /// Scatters a bucket's rows again, by another hash.
-    pub fn split(bucket: Bucket, job: &Job) -> Result<Vec<Bucket>> {
-        let (rows, mut scatter) = (bucket.rows(), Self::new(job.clone(), bucket.level));
-        bucket.pieces.into_iter().try_for_each(|piece| scatter.push(piece.read()?))?;
+    pub fn split(bucket: Bucket, job: &KeyedRun) -> Result<Vec<Bucket>> {
+        let rows = bucket.rows();
+        let mut scatter = Self::new(job.clone(), bucket.level);
+        for piece in bucket.pieces {
+            scatter.push(piece.read()?)?;
+        }
         scatter.flush()?;
         let mut parts = Self::combine(vec![scatter])?;
-        parts.iter_mut().for_each(|part| part.may_shrink &= part.rows() < rows);
+        for part in &mut parts {
+            part.may_shrink &= part.rows() < rows;
+        }
         Ok(parts)
     }
 
-    /// The buckets that all threads have filled between them.
+    /// Joins the buckets that the threads have filled, and drops the empty ones.
     pub fn combine(mut scatters: Vec<Self>) -> Result<Vec<Bucket>> {
         if scatters.iter().all(|scatter| scatter.chunks == 0) {
-            // So few rows are one bucket.
+            // No thread has filled a chunk, so all the rows go into one bucket.
             let mut pieces = Vec::new();
             for scatter in &mut scatters {
                 for batch in std::mem::take(&mut scatter.waiting) {
@@ -85,7 +92,10 @@ impl Scatter {
                 }
             }
             let may_shrink = scatters.iter().any(|scatter| scatter.job.work.can_shrink());
-            return Ok(Vec::from_iter((!pieces.is_empty()).then_some(Bucket { pieces, level: 0, may_shrink })));
+            if pieces.is_empty() {
+                return Ok(Vec::new());
+            }
+            return Ok(vec![Bucket { pieces, level: 0, may_shrink }]);
         }
         let mut buckets: Vec<Bucket> = (0..BUCKETS).map(|_| Bucket::default()).collect();
         for mut scatter in scatters {
@@ -96,7 +106,7 @@ impl Scatter {
             }
         }
         buckets.retain(|bucket| !bucket.pieces.is_empty());
-        // The largest are taken first, so that none holds up the end.
+        // Buckets are taken from the end, so the largest go first and none holds up the finish.
         buckets.sort_by_cached_key(Bucket::rows);
         Ok(buckets)
     }
@@ -130,7 +140,7 @@ impl Scatter {
         }
         self.chunks += 1;
         let Members { rows, starts } = Members::new(&self.bucket_numbers(&chunk)?, BUCKETS);
-        let may_share = (self.held_bytes + chunk.get_array_memory_size()) * Packed::MOST_PINNED < self.job.allowance;
+        let may_share = (self.held_bytes + chunk.get_array_memory_size()) * Packed::MAX_PINNED < self.job.allowance;
         let held = self.hold(Packed::new(&chunk, rows, starts, may_share)?);
         for (part, bucket) in self.buckets.iter_mut().enumerate().filter(|(part, _)| !held.rows.rows(*part).is_empty())
         {
@@ -149,13 +159,16 @@ impl Scatter {
     fn bucket_numbers(&self, chunk: &RecordBatch) -> Result<Vec<u32>> {
         let hashes = key::hashes(&key::columns(chunk, self.job.work.keys())?, chunk.num_rows(), !self.level);
         let mut numbers: Vec<u32> = hashes.iter().map(|hash| (hash >> (64 - BUCKET_BITS)) as u32).collect();
-        if let Some(loners) = self.job.work.loners(chunk)? {
-            loners.set_indices().zip(self.chunks..).for_each(|(row, turn)| numbers[row] = (turn % BUCKETS) as u32);
+        if let Some(ungrouped_rows) = self.job.work.ungrouped_rows(chunk)? {
+            for (row, count) in ungrouped_rows.set_indices().zip(self.chunks..) {
+                numbers[row] = (count % BUCKETS) as u32;
+            }
         }
         Ok(numbers)
     }
 
-    /// Keeps memory in step with keys and not rows, if one bucket shows that most rows can go.
+    /// Drops the held rows that cannot matter, so that memory grows with keys and not with rows. It stops after the
+    /// first bucket unless most of that bucket's rows could go.
     fn shrink_buckets(&mut self) -> Result<()> {
         let held_before = std::mem::take(&mut self.held_bytes);
         let mut is_first = true;
@@ -177,7 +190,7 @@ impl Scatter {
         let file = self.file.take().map_or_else(SpillFile::new, Ok)?;
         for bucket in &mut self.buckets {
             let Some(batch) = bucket.take_held()? else { continue };
-            // In parts, so that a bucket of one hot key can be read back bit by bit.
+            // Rows are written in parts, so that a bucket of one hot key can be read back a part at a time.
             for start in (0..batch.num_rows()).step_by(CHUNK_ROWS) {
                 let part = batch.slice(start, CHUNK_ROWS.min(batch.num_rows() - start));
                 bucket.pieces.push(Piece::Disk(file.write(&part)?));

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use base::Result;
-use data::{Activity, SpillFile, Spilled, types};
 use datafusion::arrow::array::{Array, ArrayRef, RecordBatch, StructArray, UInt32Array};
 use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::compute::take;
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use runtime::{Activity, SpillFile, Spilled};
 
 use super::Merge;
 use super::options::Strategy;
@@ -32,7 +32,7 @@ impl Keyed for GoldenRecords {
         &self.keys
     }
 
-    fn loners(&self, batch: &RecordBatch) -> Result<Option<BooleanBuffer>> {
+    fn ungrouped_rows(&self, batch: &RecordBatch) -> Result<Option<BooleanBuffer>> {
         let mut whole = BooleanBuffer::new_set(batch.num_rows());
         for &key in &self.keys {
             whole = &whole & &self.merge.blanks[key].filled(batch.column(key), self.merge.zone)?;
@@ -49,7 +49,9 @@ impl Keyed for GoldenRecords {
         let records = Records::new(&self.merge, batch, groups)?;
         let mut supplies = vec![false; batch.num_rows()];
         for choice in &self.merge.choices {
-            records.suppliers(choice)?.iter().for_each(|&row| supplies[row as usize] = true);
+            for row in records.suppliers(choice)? {
+                supplies[row as usize] = true;
+            }
         }
         Ok((0..).zip(supplies).filter_map(|(row, supplies)| supplies.then_some(row)).collect())
     }
@@ -68,14 +70,15 @@ impl Keyed for GoldenRecords {
 }
 
 impl GoldenRecords {
-    /// `settled` may have an entry for each choice, where the batch alone could not tell its outcome.
+    /// Builds one golden record for each group. `settled` may give a choice's outcome, where the batch alone cannot
+    /// tell it.
     pub(super) fn assemble(
         &self,
         batch: &RecordBatch,
         groups: &Groups,
         settled: Vec<Option<Settled>>,
     ) -> Result<RecordBatch> {
-        let unmerged = self.loners(batch)?.map_or(0, |loners| loners.count_set_bits());
+        let unmerged = self.ungrouped_rows(batch)?.map_or(0, |ungrouped_rows| ungrouped_rows.count_set_bits());
         self.activity.note(unmerged, "with a blank key passed through the merge unmerged");
         let records = Records::new(&self.merge, batch, groups)?;
         let count = groups.firsts.len();

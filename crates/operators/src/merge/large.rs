@@ -2,10 +2,10 @@
 //! `sum` and `frequent` each take another pass.
 
 use base::Result;
-use data::{Caster, Strictness};
 use datafusion::arrow::array::{Array, ArrayRef, RecordBatch, new_null_array};
 use datafusion::arrow::compute::kernels::numeric::add;
 use datafusion::arrow::datatypes::DataType;
+use types::{Caster, Strictness};
 
 use super::golden::{GoldenRecords, Settled};
 use super::options::Strategy;
@@ -23,7 +23,7 @@ impl GoldenRecords {
         let mut kept = group.first_row()?.slice(0, 0);
         for piece in group.pieces() {
             let all = join(&[kept, piece?])?;
-            kept = data::compact_batch(&pick(&all, self.survivors(&all, &Groups::one(all.num_rows()))?)?)?;
+            kept = types::compact_batch(&pick(&all, self.survivors(&all, &Groups::one(all.num_rows()))?)?)?;
         }
         let mut settled = Vec::new();
         for choice in &self.merge.choices {
@@ -46,7 +46,8 @@ impl GoldenRecords {
             other => other.clone(),
         };
         let first = group.first_row()?;
-        let (mut total, too_large) = (new_null_array(&wide, 1), || overflow(&first, column, sum_type));
+        let mut total = new_null_array(&wide, 1);
+        let too_large = || overflow(&first, column, sum_type);
         for piece in group.pieces() {
             let piece = piece?;
             let part = Records::new(&self.merge, &piece, &Groups::one(piece.num_rows()))?.sum(column, &wide)?;
@@ -59,9 +60,11 @@ impl GoldenRecords {
         Caster::new(self.merge.zone, Strictness::Exact).cast(&total, sum_type).map_err(|_| too_large())
     }
 
-    /// Nothing if the column is blank in all records.
+    /// Returns the best record that has the column's most frequent value, or None if the column is blank in all
+    /// records.
     fn most_frequent(&self, group: &Bucket, column: usize, room: usize) -> Result<Option<RecordBatch>> {
-        let (mut shares, mut best): (_, Tally) = (vec![(1, 0)], (group.first_row()?.slice(0, 0), Vec::new()));
+        let mut shares = vec![(1, 0)];
+        let mut best: Tally = (group.first_row()?.slice(0, 0), Vec::new());
         while let Some((count, share)) = shares.pop() {
             let Some((records, counts)) = self.tally(group, column, (count, share), room)? else {
                 shares.extend((0..SHARES).map(|part| (count * SHARES, share + part * count)));
@@ -69,26 +72,27 @@ impl GoldenRecords {
             };
             let (records, counts) = (join(&[best.0.clone(), records])?, [best.1.clone(), counts].concat());
             let ranking = Records::ranking(&self.merge, &records)?;
-            let winner =
-                Groups::one(counts.len()).least(|a, b| counts[b].cmp(&counts[a]).then_with(|| ranking.compare(a, b)));
+            let winner = Groups::one(counts.len())
+                .min_rows(|a, b| counts[b].cmp(&counts[a]).then_with(|| ranking.compare(a, b)));
             let count = winner.iter().map(|&row| counts[row as usize]).collect();
-            best = (data::compact_batch(&pick(&records, winner)?)?, count);
+            best = (types::compact_batch(&pick(&records, winner)?)?, count);
         }
-        Ok(Some(best.0).filter(|record| record.num_rows() > 0))
+        Ok(if best.0.num_rows() > 0 { Some(best.0) } else { None })
     }
 
-    /// Counts the values whose hash leaves `share` when divided by `shares`. Nothing if they need more than `room`.
+    /// Counts the values whose hash leaves `share` when divided by `shares`. Returns None if they need too much of
+    /// `room`.
     fn tally(&self, group: &Bucket, column: usize, (shares, share): (u64, u64), room: usize) -> Result<Option<Tally>> {
-        let (mut batches, mut counts, mut pieces) = (Vec::new(), Vec::new(), group.pieces().peekable());
+        let mut batches = Vec::new();
+        let mut counts = Vec::new();
+        let mut pieces = group.pieces().peekable();
         let mut waiting_bytes = 0;
         while let Some(piece) = pieces.next() {
             let piece = piece?;
-            let (filled, hashes) = (
-                self.merge.blanks[column].filled(piece.column(column), self.merge.zone)?,
-                hashes_of(piece.column(column))?,
-            );
+            let filled = self.merge.blanks[column].filled(piece.column(column), self.merge.zone)?;
+            let hashes = hashes_of(piece.column(column))?;
             let rows = filled.set_indices().filter(|&row| hashes[row] % shares == share).map(|row| row as u32);
-            let piece = data::compact_batch(&pick(&piece, rows.collect())?)?;
+            let piece = types::compact_batch(&pick(&piece, rows.collect())?)?;
             counts.resize(counts.len() + piece.num_rows(), 1);
             waiting_bytes += piece.get_array_memory_size();
             batches.push(piece);
@@ -96,10 +100,13 @@ impl GoldenRecords {
                 continue;
             }
             let records = join(&batches)?;
-            let (values, ranking) = (Groups::by(records.column(column))?, Records::ranking(&self.merge, &records)?);
+            let values = Groups::by(records.column(column))?;
+            let ranking = Records::ranking(&self.merge, &records)?;
             let mut totals = vec![0; values.firsts.len()];
-            values.ids.iter().zip(&counts).for_each(|(&value, count)| totals[value as usize] += count);
-            let best = data::compact_batch(&pick(&records, values.least(|a, b| ranking.compare(a, b)))?)?;
+            for (&value, count) in values.ids.iter().zip(&counts) {
+                totals[value as usize] += count;
+            }
+            let best = types::compact_batch(&pick(&records, values.min_rows(|a, b| ranking.compare(a, b)))?)?;
             if best.get_array_memory_size() > room / 4 && best.num_rows() > 1024 {
                 return Ok(None);
             }

@@ -1,4 +1,4 @@
-//! One golden record for each key.
+//! The merge operator, which combines the records of each key into one golden record.
 
 mod golden;
 mod large;
@@ -13,14 +13,14 @@ use base::options::Name;
 use base::time::{MICROS_PER_SECOND, Tz};
 use base::{Result, Span, bail, error};
 use chrono::Offset;
-use data::plan::Runner;
-use data::{Activity, types};
 use datafusion::arrow::datatypes::{DataType, FieldRef, Fields, SchemaRef};
 use datafusion::logical_expr::LogicalPlan;
 pub use options::MergeOptions;
 use options::{Rule, Strategy, Ties};
 use policy::Policy;
 use rank::AsOf;
+use runtime::Activity;
+use runtime::plan::Runner;
 use serde::{Deserialize, Serialize};
 
 use crate::blanks::Blanks;
@@ -29,7 +29,7 @@ use crate::node::{Operator, indices_of};
 use crate::reading::Reading;
 use crate::survey::{Given, Surveyor};
 
-/// Whole rows settle ties, so no column is ever pruned from under a merge, and columns are known by position.
+/// A planned merge. Whole rows settle ties, so no input column is ever pruned, and columns can be known by position.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Merge {
     pub keys: Vec<String>,
@@ -37,15 +37,15 @@ pub(crate) struct Merge {
     source: Option<usize>,
     policy: Option<Policy>,
     as_of: AsOf,
-    #[serde(with = "data::wire")]
+    #[serde(with = "runtime::wire")]
     zone: Tz,
     rule: Rule,
     ties: Ties,
-    /// For each column.
+    /// For each column, the values that count as missing.
     blanks: Vec<Blanks>,
     /// For each column, how its text is read, if it is the time or is compared or added.
     readings: Vec<Option<Reading>>,
-    /// Every column is in one of these. The first has the key, the source and the time.
+    /// Every column is in exactly one choice. The first choice has the key, the source and the time.
     choices: Vec<Choice>,
     lineage: Option<String>,
 }
@@ -55,11 +55,11 @@ pub(crate) struct Merge {
 struct Choice {
     columns: Vec<usize>,
     strategy: Strategy,
-    #[serde(with = "data::wire")]
+    #[serde(with = "runtime::wire")]
     sum_type: Option<DataType>,
 }
 
-/// `policy` is the table that the option `policyTable` names.
+/// Plans a merge. `policy` is the table that the option `policyTable` names.
 pub async fn plan(
     input: LogicalPlan,
     options: &MergeOptions,
@@ -73,7 +73,8 @@ pub async fn plan(
     if keys.is_empty() {
         bail!("the option `keys` names no column");
     }
-    let (time, source) = (options.time.as_ref().map(find).transpose()?, options.source.as_ref().map(find).transpose()?);
+    let time = options.time.as_ref().map(find).transpose()?;
+    let source = options.source.as_ref().map(find).transpose()?;
     if let Some(field) = time.map(|at| &fields[at]) {
         let data_type = field.data_type();
         if !(types::is_date_or_time(data_type) || types::is_text(data_type) || data_type.is_null()) {
@@ -121,7 +122,7 @@ pub async fn plan(
     Operator::Merge(merge).over(input, span)
 }
 
-/// The column after the dot in an option such as `strategy.spend`.
+/// Finds the column that is named after the dot in an option such as `strategy.spend`.
 fn named_by_option(fields: &Fields, name: &str) -> Result<usize> {
     Ok(types::find(fields, "column", &Name { text: base::names::unquote(name), span: None })?.0)
 }
@@ -226,12 +227,12 @@ impl Merge {
         Ok(output)
     }
 
-    /// What the lineage tells of a record.
+    /// Returns the fields of a lineage entry, each with the index of the column that it copies.
     fn origin_columns(&self) -> impl Iterator<Item = (&'static str, usize)> {
         [("source", self.source), ("time", self.time)].into_iter().filter_map(|(name, at)| Some((name, at?)))
     }
 
-    /// The columns that have a lineage.
+    /// Returns the indices of the columns that have a lineage.
     fn traced_columns(&self) -> impl Iterator<Item = usize> {
         (0..self.blanks.len()).filter(|at| !self.choices[0].columns.contains(at))
     }

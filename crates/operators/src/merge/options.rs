@@ -1,8 +1,10 @@
+//! The options of a merge.
+
 use base::options::{Family, Name};
 use base::time::{Moment, Pattern};
 use base::{choice, options};
-use data::DecimalMark;
 use serde::{Deserialize, Serialize};
+use types::DecimalMark;
 
 use crate::blanks::Blanks;
 
@@ -43,10 +45,12 @@ options! {
         "strategy.COLUMN" strategies: Family<Strategy>,
         /// Columns that come from one record, such as `"street,city,zip"`: the best in which any is not blank.
         "group.NAME" groups: Family<Vec<Name>>,
-        /// How text in `timeCol` and under `min` or `max` spells dates or times, as a Java pattern such as `dd/MM/yyyy`.
+        /// How text in `timeCol` and under `min` or `max` spells dates or times, as a Java pattern such as
+        /// `dd/MM/yyyy`.
         /// Default: the one spelling that fits all of a column's values.
         "dateFormat|timestampFormat" date_format: Option<Pattern>,
-        /// The mark before a fraction, in text that spells numbers. Default: the one that fits all of a column's values.
+        /// The mark before a fraction, in text that spells numbers.
+        /// Default: the one that fits all of a column's values.
         "decimalMark" decimal_mark: Option<DecimalMark>,
         /// Adds a struct that gives, for each merged column, the `source` and `time` of the record that supplied it.
         "lineageCol" lineage: Option<Name>,

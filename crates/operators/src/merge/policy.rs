@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use base::options::Name;
 use base::time::{MICROS_PER_DAY, Tz};
 use base::{At, Error, Result, bail, error, names};
-use data::{Caster, Strictness, types};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, Float64Array, RecordBatch};
 use datafusion::arrow::compute::nullif;
 use datafusion::arrow::datatypes::DataType;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
+use types::{Caster, Strictness};
 
 use super::MergeOptions;
 use crate::blanks::Blanks;
@@ -19,7 +19,7 @@ use crate::blanks::Blanks;
 pub struct Terms {
     /// The source's place among the policy's priorities, from 0.
     pub priority: u32,
-    /// In microseconds; none means for ever.
+    /// How long a record stays valid, in microseconds. None means for ever.
     pub validity: Option<i64>,
 }
 
@@ -81,7 +81,7 @@ impl Policy {
         self.sources.values().chain(&self.default).any(|terms| terms.validity.is_some())
     }
 
-    /// The terms of each row's source.
+    /// Looks up the terms of each row's source.
     pub fn terms_of(&self, sources: &ArrayRef) -> Result<Vec<Terms>> {
         let sources = types::views(&Caster::new(Tz::UTC, Strictness::Ansi).cast(sources, &types::TEXT)?)?;
         // A short source is its own view, which is quicker to look up than text.

@@ -4,12 +4,12 @@ use std::cmp::Ordering;
 
 use base::Result;
 use base::time::{MICROS_PER_SECOND, Tz};
-use data::{Caster, Strictness, types};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch};
 use datafusion::arrow::buffer::{BooleanBuffer, NullBuffer};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Int64Type, TimeUnit};
 use serde::{Deserialize, Serialize};
+use types::{Caster, Strictness};
 
 use super::Merge;
 use super::options::{Rule, Ties};
@@ -81,7 +81,7 @@ impl Ranking {
     }
 }
 
-/// Times on the wall clock, and how many of their ticks make a microsecond.
+/// Returns the records' times on the wall clock, and how many of their ticks make a microsecond.
 fn times(
     column: &ArrayRef,
     reading: Option<&Reading>,
@@ -94,7 +94,8 @@ fn times(
         })?;
         return Ok((micros, 1));
     }
-    let nulls = Some(NullBuffer::new(filled.clone())).filter(|nulls| nulls.null_count() > 0);
+    let nulls = NullBuffer::new(filled.clone());
+    let nulls = if nulls.null_count() > 0 { Some(nulls) } else { None };
     let (unit, zone) = match column.data_type() {
         DataType::Timestamp(unit, zone) => (*unit.max(&TimeUnit::Microsecond), zone.clone()),
         _ => (TimeUnit::Microsecond, None),

@@ -4,13 +4,13 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use base::{Error, Result, error};
-use data::{Caster, Strictness, types};
 use datafusion::arrow::array::{
     Array, ArrayRef, ArrowNativeTypeOp, AsArray, ListArray, PrimitiveArray, RecordBatch, UInt32Array,
 };
 use datafusion::arrow::buffer::{BooleanBuffer, OffsetBuffer};
 use datafusion::arrow::compute::{nullif, take};
 use datafusion::arrow::datatypes::{ArrowPrimitiveType, DataType, Decimal128Type, Field, Float64Type, Int64Type};
+use types::{Caster, Strictness};
 
 use super::options::Strategy;
 use super::rank::Ranking;
@@ -37,7 +37,7 @@ pub struct Records<'a> {
 impl<'a> Records<'a> {
     pub fn new(merge: &'a Merge, batch: &'a RecordBatch, groups: &'a Groups) -> Result<Self> {
         let ranking = Self::ranking(merge, batch)?;
-        let best = groups.least(|a, b| ranking.compare(a, b));
+        let best = groups.min_rows(|a, b| ranking.compare(a, b));
         Ok(Self { merge, batch, groups, members: groups.members(), ranking, best })
     }
 
@@ -50,7 +50,7 @@ impl<'a> Records<'a> {
         self.merge.blanks[column].filled(self.batch.column(column), self.merge.zone)
     }
 
-    /// For each key, the record that supplies the choice's columns.
+    /// Returns, for each key, the record that supplies the choice's columns.
     pub fn suppliers(&self, choice: &Choice) -> Result<Vec<u32>> {
         if choice.strategy == Strategy::Winner {
             return Ok(self.best.clone());
@@ -63,18 +63,19 @@ impl<'a> Records<'a> {
         Ok(match choice.strategy {
             Strategy::Newest | Strategy::Oldest => {
                 let times: ArrayRef = Arc::new(self.ranking.times.clone());
-                self.least(&filled, option_order(&times, None, &filled, choice.strategy == Strategy::Newest)?)
+                self.min_rows(&filled, option_order(&times, None, &filled, choice.strategy == Strategy::Newest)?)
             }
             Strategy::Min | Strategy::Max => {
-                let (at, descending) = (choice.columns[0], choice.strategy == Strategy::Max);
+                let at = choice.columns[0];
+                let descending = choice.strategy == Strategy::Max;
                 let order =
                     option_order(column, self.merge.readings[at].as_ref(), &filled, descending).map_err(|error| {
                         error.within(format_args!("column `{}`", self.batch.schema_ref().field(at).name()))
                     })?;
-                self.least(&filled, order)
+                self.min_rows(&filled, order)
             }
-            Strategy::Longest => self.greatest(&filled, &self.lengths(column)?),
-            Strategy::Frequent => self.greatest(&filled, &self.groups.frequencies(column)?),
+            Strategy::Longest => self.max_rows_by_score(&filled, &self.lengths(column)?),
+            Strategy::Frequent => self.max_rows_by_score(&filled, &self.groups.frequencies(column)?),
             _ => self.best_filled(&filled),
         })
     }
@@ -84,22 +85,23 @@ impl<'a> Records<'a> {
         let mut suppliers = self.best.clone();
         let is_blank = BooleanBuffer::collect_bool(self.best.len(), |group| !filled.value(self.best[group] as usize));
         for group in is_blank.set_indices() {
-            suppliers[group] = self.least_of(group, filled, |_, _| Ordering::Equal);
+            suppliers[group] = self.min_row(group, filled, |_, _| Ordering::Equal);
         }
         suppliers
     }
 
-    fn greatest(&self, filled: &BooleanBuffer, scores: &[u32]) -> Vec<u32> {
-        self.least(filled, |a, b| scores[b].cmp(&scores[a]))
+    fn max_rows_by_score(&self, filled: &BooleanBuffer, scores: &[u32]) -> Vec<u32> {
+        self.min_rows(filled, |a, b| scores[b].cmp(&scores[a]))
     }
 
-    fn least(&self, filled: &BooleanBuffer, order: impl Fn(usize, usize) -> Ordering) -> Vec<u32> {
-        (0..self.best.len()).map(|group| self.least_of(group, filled, &order)).collect()
+    fn min_rows(&self, filled: &BooleanBuffer, order: impl Fn(usize, usize) -> Ordering) -> Vec<u32> {
+        (0..self.best.len()).map(|group| self.min_row(group, filled, &order)).collect()
     }
 
-    /// The first by `order` and then by rank among the key's records that are not blank, or else its best.
+    /// Returns the first of the key's filled records, by `order` and then by rank. If all are blank, returns its best
+    /// record.
     #[inline]
-    fn least_of(&self, group: usize, filled: &BooleanBuffer, order: impl Fn(usize, usize) -> Ordering) -> u32 {
+    fn min_row(&self, group: usize, filled: &BooleanBuffer, order: impl Fn(usize, usize) -> Ordering) -> u32 {
         let compare = |a: &u32, b: &u32| {
             order(*a as usize, *b as usize).then_with(|| self.ranking.compare(*a as usize, *b as usize))
         };
@@ -107,7 +109,7 @@ impl<'a> Records<'a> {
         candidates.min_by(compare).unwrap_or(self.best[group])
     }
 
-    /// In elements for an array, and in characters for anything else.
+    /// Returns each value's length: in elements for an array, and in characters for anything else.
     fn lengths(&self, column: &ArrayRef) -> Result<Vec<u32>> {
         if let Some(list) = column.as_list_opt::<i32>() {
             return Ok(list.offsets().lengths().map(|length| length as u32).collect());

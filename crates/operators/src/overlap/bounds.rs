@@ -5,12 +5,12 @@ use std::sync::Arc;
 use base::number::Number;
 use base::time::{MICROS_PER_DAY, parse_duration};
 use base::{Result, bail, error, names};
-use data::{Caster, Strictness, types};
 use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, FieldRef, TimestampMicrosecondType};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::type_coercion::binary::binary_numeric_coercion;
+use types::{Caster, Strictness};
 
 use super::Overlap;
 use crate::blanks::Blanks;
@@ -59,7 +59,7 @@ async fn spelt_type(surveyor: &Surveyor<'_>, names: &[&str]) -> Result<(Option<R
     Ok((Some(reading), data_type))
 }
 
-/// One of the three types in which the sweep works.
+/// Returns the type in which the sweep handles these bounds: a decimal, a double or a 64-bit integer.
 pub fn point_type(bound_type: &DataType) -> DataType {
     match bound_type {
         DataType::Decimal128(..) => bound_type.clone(),
@@ -69,7 +69,8 @@ pub fn point_type(bound_type: &DataType) -> DataType {
     }
 }
 
-/// The gap as a distance between points. Between whole points, a fraction of one changes nothing.
+/// Parses the option `gap` as a distance between points. It is rounded down where points are whole, which changes no
+/// result.
 pub fn gap(text: &str, bound_type: &DataType) -> Result<ScalarValue> {
     let number = Number::parse(text.as_bytes()).filter(|number| !number.negative);
     let floor = |scale: i8| {
@@ -83,7 +84,11 @@ pub fn gap(text: &str, bound_type: &DataType) -> Result<ScalarValue> {
         }
         (DataType::Date32, _) if number.is_none() => whole((parse_duration(text)? / MICROS_PER_DAY).into()),
         (_, DataType::Decimal128(precision, scale)) => ScalarValue::Decimal128(Some(floor(scale)?), precision, scale),
-        (_, DataType::Float64) => floor(0).map(|_| ScalarValue::Float64(text.trim().parse().ok()))?,
+        (_, DataType::Float64) => {
+            // The text must be a number that is not negative.
+            floor(0)?;
+            ScalarValue::Float64(text.trim().parse().ok())
+        }
         _ => whole(floor(0)?),
     })
 }
@@ -101,7 +106,8 @@ impl Overlap {
         normalise(&cast(&bounds, &point_type(&self.bound_type))?)
     }
 
-    /// The bounds' type may come from a sample, so every value must be of its kind for the result not to depend on it.
+    /// Reads text bounds as times. Their type may come from a sample, so a value of the other kind (with or without an
+    /// offset) is an error; otherwise the result would depend on the sample.
     fn times(&self, column: &ArrayRef, reading: &Reading) -> Result<ArrayRef> {
         let are_instants = matches!(self.bound_type, DataType::Timestamp(_, Some(_)));
         let filled = Blanks::Usual.filled(column, self.zone)?;

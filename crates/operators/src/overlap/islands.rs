@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use base::{Error, Result, error};
-use data::{Activity, Spilled, format, types};
 use datafusion::arrow::array::{
     Array, ArrayRef, ArrowNativeTypeOp, AsArray, Int64Array, PrimitiveArray, RecordBatch, UInt32Array,
 };
@@ -12,13 +11,16 @@ use datafusion::arrow::compute::{cast, filter_record_batch, take};
 use datafusion::arrow::datatypes::{
     ArrowPrimitiveType, DataType, Decimal128Type, Float64Type, Int64Type, Schema, SchemaRef,
 };
+use runtime::{Activity, Spilled};
+use types::format;
 
 use super::sweep::{Island, Rules, Stretch, events};
 use super::{Invalid, Output, Overlap, Touching};
 use crate::keyed::{Bucket, Groups, Keyed, normalise};
 use crate::node::index_of;
 
-/// Works on batches of the kept input columns, followed by the starts and the ends as points.
+/// The running overlap operator. It works on batches of the kept input columns, followed by the starts and the ends as
+/// points.
 pub struct Islands {
     pub kept: Vec<usize>,
     pub keys: Vec<usize>,
@@ -27,7 +29,7 @@ pub struct Islands {
     pub activity: Arc<Activity>,
 }
 
-/// The last two columns of such a batch.
+/// The starts and the ends, which are the last two columns of a prepared batch.
 pub struct Intervals<'a, T: ArrowPrimitiveType>(&'a PrimitiveArray<T>, &'a PrimitiveArray<T>);
 
 impl<'a, T: ArrowPrimitiveType> Intervals<'a, T> {
@@ -41,7 +43,7 @@ impl<'a, T: ArrowPrimitiveType> Intervals<'a, T> {
     }
 }
 
-/// Starts, ends and instants.
+/// The starts, the ends and the instants (intervals without length) of a group.
 #[derive(Default)]
 pub struct Points<P>(pub [Vec<P>; 3]);
 
@@ -61,7 +63,9 @@ impl<P: ArrowNativeTypeOp> Points<P> {
     }
 
     pub fn sort(&mut self) {
-        self.0.iter_mut().for_each(|points| points.sort_unstable_by(|a, b| a.compare(*b)));
+        for points in &mut self.0 {
+            points.sort_unstable_by(|a, b| a.compare(*b));
+        }
     }
 }
 
@@ -91,7 +95,7 @@ impl Keyed for Islands {
         }
         self.activity.note(skipped, "with a null bound, or an end before its start, skipped by the overlap");
         self.activity.counts().rows_skipped += skipped as u64;
-        let bounds = [data::private_name!("start"), data::private_name!("end")]
+        let bounds = [runtime::private_name!("start"), runtime::private_name!("end")]
             .map(|name| types::field(name, starts.data_type().clone()));
         let schema = Schema::new(self.kept.iter().map(|&at| fields[at].clone()).chain(bounds).collect::<Vec<_>>());
         let columns = self.kept.iter().map(|&at| batch.column(at).clone()).chain([starts, ends]);
@@ -155,12 +159,16 @@ impl Islands {
     }
 
     fn sweep<T: ArrowPrimitiveType>(&self, batch: &RecordBatch, groups: &Groups) -> Result<RecordBatch> {
-        let (intervals, rules) = (Intervals::<T>::of(batch), self.rules::<T>()?);
+        let intervals = Intervals::<T>::of(batch);
+        let rules = self.rules::<T>()?;
         let (mut islands, mut stretches, mut points) = (Vec::new(), Vec::new(), Points::default());
-        // For each output row, an input row of its group; with `rows`, each input row's island.
+        // For each output row, this holds an input row of its group. With `output="rows"`, it holds each input row's
+        // island.
         let mut sources = if self.overlap.output == Output::Rows { vec![0; batch.num_rows()] } else { Vec::new() };
         for members in groups.members().iter() {
-            points.0.iter_mut().for_each(Vec::clear);
+            for points in &mut points.0 {
+                points.clear();
+            }
             points.add(&intervals, members.iter().copied(), rules);
             points.sort();
             let events = events(points.0.each_ref().map(|points| points.iter().copied()));
@@ -170,10 +178,12 @@ impl Islands {
                 _ => rules.islands(events, |island| islands.push(island)),
             }
             match self.overlap.output {
-                Output::Rows => members.iter().for_each(|&row| {
-                    let (start, end) = intervals.at(row);
-                    sources[row as usize] = (first + rules.island_of(&islands[first..], start, end)) as u32;
-                }),
+                Output::Rows => {
+                    for &row in members {
+                        let (start, end) = intervals.at(row);
+                        sources[row as usize] = (first + rules.island_of(&islands[first..], start, end)) as u32;
+                    }
+                }
                 _ => sources.resize(islands.len() + stretches.len(), members[0]),
             }
         }

@@ -7,9 +7,9 @@ use std::collections::binary_heap::PeekMut;
 use std::sync::Arc;
 
 use base::{Error, Result};
-use data::{SpillFile, Spilled};
 use datafusion::arrow::array::{ArrayRef, ArrowNativeTypeOp, AsArray, PrimitiveArray, RecordBatch, UInt32Array};
 use datafusion::arrow::datatypes::ArrowPrimitiveType;
+use runtime::{SpillFile, Spilled};
 
 use super::Output;
 use super::islands::{Intervals, Islands, Points};
@@ -55,7 +55,9 @@ fn advance<T: ArrowPrimitiveType>(run: &mut Run<T::Native>, failure: &RefCell<Op
             None => {}
         }
     }
-    run.block.next().map(|next| run.next = next).is_some()
+    let Some(next) = run.block.next() else { return false };
+    run.next = next;
+    true
 }
 
 fn merged<T: ArrowPrimitiveType>(
@@ -68,22 +70,25 @@ fn merged<T: ArrowPrimitiveType>(
     };
     let mut runs: BinaryHeap<_> = runs.into_iter().filter_map(start).collect();
     std::iter::from_fn(move || {
-        let mut least = runs.peek_mut()?;
-        let point = least.next;
-        if !advance::<T>(&mut least, failure) {
-            PeekMut::pop(least);
+        let mut smallest = runs.peek_mut()?;
+        let point = smallest.next;
+        if !advance::<T>(&mut smallest, failure) {
+            PeekMut::pop(smallest);
         }
         Some(point)
     })
 }
 
 impl Islands {
-    /// Holds about `room` bytes at a time.
+    /// Sweeps one group, holding about `room` bytes at a time, and writes the result to a spill file.
     pub(super) fn sweep_large<T: ArrowPrimitiveType>(&self, group: &Bucket, room: usize) -> Result<Vec<Spilled>> {
-        let (file, rules, failure) = (SpillFile::new()?, self.rules::<T>()?, RefCell::new(None));
+        let file = SpillFile::new()?;
+        let rules = self.rules::<T>()?;
+        let failure = RefCell::new(None);
         let (runs, key) = self.sorted_runs::<T>(group, room, &file)?;
         let events = events(runs.map(|runs| merged::<T>(runs, &failure)));
-        let (mut results, most) = (Vec::new(), room / 4 / size_of::<Island<T::Native>>());
+        let mut results = Vec::new();
+        let max_rows = room / 4 / size_of::<Island<T::Native>>();
         let with_key = |added: Vec<ArrayRef>| {
             let sources = UInt32Array::from_value(0, added[0].len());
             Ok(vec![file.write(&self.lay_out(key.columns(), added, &sources)?)?])
@@ -95,7 +100,7 @@ impl Islands {
         if self.overlap.output == Output::Timeline {
             let mut stretches = Vec::new();
             rules.stretches(events, |stretch| {
-                if stretches.len() == most {
+                if stretches.len() == max_rows {
                     keep(self.stretch_columns::<T>(&std::mem::take(&mut stretches)).and_then(with_key));
                 }
                 stretches.push(stretch);
@@ -109,7 +114,7 @@ impl Islands {
             let mut islands: Vec<Island<T::Native>> = Vec::new();
             rules.islands(events, |island| {
                 // Islands that start together stay together, so that a row's start tells its block.
-                if islands.len() >= most && islands.last().is_some_and(|last| last.start < island.start) {
+                if islands.len() >= max_rows && islands.last().is_some_and(|last| last.start < island.start) {
                     keep(write(&std::mem::take(&mut islands), Some(island.start)));
                 }
                 islands.push(island);
@@ -119,7 +124,8 @@ impl Islands {
         failure.into_inner().map_or(Ok(results), Err)
     }
 
-    /// The runs of the starts, of the ends and of the instants, and the kept columns of some row.
+    /// Writes the sorted runs of the starts, of the ends and of the instants. Returns them with the kept columns of one
+    /// row.
     fn sorted_runs<T: ArrowPrimitiveType>(
         &self,
         group: &Bucket,
@@ -127,7 +133,8 @@ impl Islands {
         file: &Arc<SpillFile>,
     ) -> Result<([Vec<Vec<Spilled>>; 3], RecordBatch)> {
         let (mut runs, mut points): ([Vec<_>; 3], Points<T::Native>) = Default::default();
-        let (mut pieces, rules) = (group.pieces().peekable(), self.rules::<T>()?);
+        let mut pieces = group.pieces().peekable();
+        let rules = self.rules::<T>()?;
         while let Some(piece) = pieces.next() {
             let piece = piece?;
             points.add(&Intervals::<T>::of(&piece), 0..piece.num_rows() as u32, rules);
@@ -148,7 +155,7 @@ impl Islands {
         Ok((runs, group.first_row()?.project(&Vec::from_iter(0..self.kept.len()))?))
     }
 
-    /// The group's rows that belong to some successive islands.
+    /// Writes the group's rows that belong to some successive islands, with their island's columns added.
     fn rows_of<T: ArrowPrimitiveType>(
         &self,
         islands: &[Island<T::Native>],
@@ -156,7 +163,8 @@ impl Islands {
         group: &Bucket,
         file: &Arc<SpillFile>,
     ) -> Result<Vec<Spilled>> {
-        let (rules, added) = (self.rules::<T>()?, self.island_columns::<T>(islands)?);
+        let rules = self.rules::<T>()?;
+        let added = self.island_columns::<T>(islands)?;
         let write = |piece: Result<RecordBatch>| {
             let piece = piece?;
             let intervals = Intervals::<T>::of(&piece);

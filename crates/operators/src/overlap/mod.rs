@@ -1,4 +1,4 @@
-//! Islands of overlapping intervals, and their peaks.
+//! The overlap operator, which finds islands of overlapping intervals and their peaks.
 
 mod bounds;
 mod islands;
@@ -10,12 +10,13 @@ use std::sync::Arc;
 use base::options::Name;
 use base::time::{Pattern, Tz};
 use base::{At, Result, Span, Text, choice, options};
-use data::plan::Runner;
-use data::{Activity, DecimalMark, types};
 use datafusion::arrow::datatypes::{DataType, FieldRef, Fields, SchemaRef};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::LogicalPlan;
+use runtime::Activity;
+use runtime::plan::Runner;
 use serde::{Deserialize, Serialize};
+use types::DecimalMark;
 
 use crate::keyed::Keyed;
 use crate::node::{Operator, indices_of};
@@ -45,7 +46,8 @@ options! {
         /// How text in the bounds spells dates or times, as a Java pattern such as `dd/MM/yyyy`.
         /// Default: the one spelling that fits all of a column's values.
         "dateFormat|timestampFormat" date_format: Option<Pattern>,
-        /// The mark before a fraction, in text that spells numbers. Default: the one that fits all of a column's values.
+        /// The mark before a fraction, in text that spells numbers.
+        /// Default: the one that fits all of a column's values.
         "decimalMark" decimal_mark: Option<DecimalMark>,
     }
 }
@@ -80,14 +82,14 @@ pub(crate) struct Overlap {
     pub keys: Vec<String>,
     pub start: String,
     pub end: String,
-    #[serde(with = "data::wire")]
+    #[serde(with = "runtime::wire")]
     bound_type: DataType,
     /// How the bounds that are text are read.
     reading: Option<Reading>,
-    #[serde(with = "data::wire")]
+    #[serde(with = "runtime::wire")]
     zone: Tz,
-    /// In the unit and the type of the bounds' points; null for none.
-    #[serde(with = "data::wire")]
+    /// The option `gap`, in the unit and the type of the bounds' points. It is null if no gap is given.
+    #[serde(with = "runtime::wire")]
     gap: ScalarValue,
     open_ended: bool,
     touching: Touching,
@@ -111,13 +113,14 @@ pub async fn plan(
         None => ScalarValue::try_from(bounds::point_type(&bound_type))?,
     };
     let &OverlapOptions { open_ended, touching, invalid, output, .. } = options;
-    let (start, end, zone) = (start.name().clone(), end.name().clone(), runner.clock().timezone());
+    let (start, end) = (start.name().clone(), end.name().clone());
+    let zone = runner.clock().timezone();
     let overlap = Overlap { keys, start, end, bound_type, reading, zone, gap, open_ended, touching, invalid, output };
     Operator::Overlap(overlap).over(input, span)
 }
 
 impl Overlap {
-    /// The input columns that the output starts with.
+    /// Returns the indices of the input columns that the output starts with.
     fn kept(&self, input: &Fields) -> Result<Vec<usize>> {
         if self.output == Output::Rows { Ok((0..input.len()).collect()) } else { indices_of(input, &self.keys) }
     }

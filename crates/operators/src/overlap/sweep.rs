@@ -30,7 +30,7 @@ pub fn events<P: ArrowNativeTypeOp, I: Iterator<Item = P>>(sorted: [I; 3]) -> im
 #[derive(Clone, Copy)]
 pub struct Island<P> {
     pub start: P,
-    /// None while an interval is still running.
+    /// The end is None while an interval is still running.
     pub end: Option<P>,
     pub peak: i64,
     pub peak_at: P,
@@ -59,7 +59,9 @@ impl<P: ArrowNativeTypeOp> Rules<P> {
             if opening > 0 {
                 let is_near =
                     |end: P| self.gap.is_some_and(|gap| at.sub_checked(end).is_ok_and(|distance| distance <= gap));
-                current.take_if(|island| island.end.is_some_and(|end| !is_near(end))).map(&mut emit);
+                if let Some(ended) = current.take_if(|island| island.end.is_some_and(|end| !is_near(end))) {
+                    emit(ended);
+                }
                 let island = current.get_or_insert(Island { start: at, end: None, peak: 0, peak_at: at, intervals: 0 });
                 active += opening;
                 island.intervals += opening;
@@ -77,14 +79,19 @@ impl<P: ArrowNativeTypeOp> Rules<P> {
                 step(event.at, event.starts, event.ends);
             } else {
                 step(event.at, 0, event.ends);
-                (0..event.instants).for_each(|_| step(event.at, 1, 1));
+                for _ in 0..event.instants {
+                    step(event.at, 1, 1);
+                }
                 step(event.at, event.starts, 0);
             }
         }
-        current.map(emit);
+        if let Some(island) = current {
+            emit(island);
+        }
     }
 
-    /// A count that holds at one point alone is a stretch without length, so an island's peak is always among them.
+    /// Emits each stretch in which the number of active intervals is constant and not zero. A count that holds at one
+    /// point alone is a stretch without length, so an island's peak is always among the stretches.
     pub fn stretches(&self, events: impl Iterator<Item = Event<P>>, mut emit: impl FnMut(Stretch<P>)) {
         let mut since = None;
         let mut active = 0;
@@ -94,15 +101,23 @@ impl<P: ArrowNativeTypeOp> Rules<P> {
                 if self.touching_overlaps { active + starts } else { after.max(active - ends + instants.min(1)) };
             for count in [here, after] {
                 if count != active {
-                    since.filter(|_| active > 0).map(|start| Stretch { start, end: Some(at), active }).map(&mut emit);
+                    if active > 0
+                        && let Some(start) = since
+                    {
+                        emit(Stretch { start, end: Some(at), active });
+                    }
                     (since, active) = (Some(at), count);
                 }
             }
         }
-        since.filter(|_| active > 0).map(|start| Stretch { start, end: None, active }).map(emit);
+        if active > 0
+            && let Some(start) = since
+        {
+            emit(Stretch { start, end: None, active });
+        }
     }
 
-    /// Which of a group's `islands` the interval belongs to.
+    /// Returns the index of the island, among a group's `islands`, that an interval belongs to.
     pub fn island_of(&self, islands: &[Island<P>], start: P, end: Option<P>) -> usize {
         let last = islands.partition_point(|island| island.start <= start).saturating_sub(1);
         // An interval without length is an island of its own just before the one that starts with it.

@@ -15,19 +15,20 @@ use super::response::Failure;
 use crate::Server;
 use crate::problem::Problem;
 
-pub const MOST_BODY_BYTES: usize = 16 << 20;
-const MOST_NAME_BYTES: usize = 1000;
-const BODY_PATIENCE: Duration = Duration::from_secs(60);
+pub const MAX_BODY_BYTES: usize = 16 << 20;
+const MAX_NAME_BYTES: usize = 1000;
+const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 const FORM_TYPE: &str = "application/x-www-form-urlencoded";
 const TOKEN: &str = "access_token";
 
-/// A body may hold the token, so that of a stranger has to be read too; but only so many at once.
-static STRANGERS: Semaphore = Semaphore::const_new(16);
+/// The token may be in the body, so bodies are read before authentication. This limits how many are read at once.
+static UNAUTHENTICATED_READS: Semaphore = Semaphore::const_new(16);
 
 type Parameters = HashMap<String, String>;
 
 pub struct Call {
     parameters: Parameters,
+    /// Whether the client asks for errors as JSON.
     pub wants_problem: bool,
     /// Whether the client can tell an answer that breaks off from one that ends.
     pub takes_chunks: bool,
@@ -51,25 +52,29 @@ impl FromRequest<Arc<Server>> for Call {
         let is_bearer = |(scheme, token): (&str, &str)| names::same(scheme, "bearer") && server.token.is(token.trim());
         let is_known =
             has_token(&call) || header_text(&request, header::AUTHORIZATION).split_once(' ').is_some_and(is_bearer);
-        let _turn = if is_known || request.body().is_end_stream() { None } else { Some(STRANGERS.acquire().await) };
+        let _permit =
+            if is_known || request.body().is_end_stream() { None } else { Some(UNAUTHENTICATED_READS.acquire().await) };
         let body = call.add_body(request).await;
         if !is_known && !has_token(&call) {
-            let error =
-                error!("the token is missing or wrong").hint("give it as `access_token`, or in a bearer header");
+            let error = error!("the token is missing or wrong")
+                .hint("give it as `access_token`, or in a bearer header")
+                .with_kind(base::ErrorKind::Permission);
             return Err(call.failure(StatusCode::FORBIDDEN, error));
         }
-        query.and(body).map(|()| call)
+        query?;
+        body?;
+        Ok(call)
     }
 }
 
 impl Call {
     async fn add_body(&mut self, request: Request) -> Result<(), Failure> {
         let is_form = header_text(&request, header::CONTENT_TYPE).to_ascii_lowercase().starts_with(FORM_TYPE);
-        let body = tokio::time::timeout(BODY_PATIENCE, Bytes::from_request(request, &())).await;
+        let body = tokio::time::timeout(BODY_TIMEOUT, Bytes::from_request(request, &())).await;
         let body = body.map_err(|_| self.failure(StatusCode::REQUEST_TIMEOUT, error!("the body did not arrive")))?;
         let body = body.map_err(|rejection| match rejection.status() {
             status @ StatusCode::PAYLOAD_TOO_LARGE => {
-                self.failure(status, error!("a request may hold at most {} MB", MOST_BODY_BYTES >> 20))
+                self.failure(status, error!("a request may hold at most {} MB", MAX_BODY_BYTES >> 20))
             }
             status => self.failure(status, error!("{rejection}")),
         })?;
@@ -92,7 +97,7 @@ impl Call {
 
     fn add_form(&mut self, form: &[u8]) -> Result<(), Failure> {
         self.parameters.extend(url::form_urlencoded::parse(form).into_owned());
-        // That has replaced what it could not read, which would change a script's values.
+        // The parser replaces bytes that are not UTF-8, which would change a script's values, so they are refused.
         percent_encoding::percent_decode(form).decode_utf8().map(drop).map_err(|_| self.not_text())
     }
 
@@ -104,7 +109,7 @@ impl Call {
         Failure { status, problem: problem.into(), is_json: self.wants_problem }
     }
 
-    /// An empty parameter counts as none.
+    /// Returns a parameter, or None if it is missing or empty.
     pub fn text(&self, key: &str) -> Option<&str> {
         self.parameters.get(key).map(String::as_str).filter(|text| !text.is_empty())
     }
@@ -115,9 +120,7 @@ impl Call {
 
     pub fn name(&self, key: &str) -> Result<Option<&str>> {
         match self.text(key) {
-            Some(name) if name.len() > MOST_NAME_BYTES => {
-                Err(error!("`{key}` may hold at most {MOST_NAME_BYTES} bytes"))
-            }
+            Some(name) if name.len() > MAX_NAME_BYTES => Err(error!("`{key}` may hold at most {MAX_NAME_BYTES} bytes")),
             name => Ok(name),
         }
     }
@@ -131,7 +134,7 @@ impl Call {
         text.to_ascii_lowercase().parse().map_err(|_| error!("`{key}` is true or false, not {}", names::shown(text)))
     }
 
-    /// Nothing for a negative number, which is MLSQL's way to set no limit.
+    /// Reads a limit. Returns None if it is missing or negative, which is MLSQL's way to set no limit.
     pub fn count(&self, key: &str) -> Result<Option<u64>> {
         let text = self.text(key).unwrap_or("-1");
         let number: i64 = text.parse().map_err(|_| error!("`{key}` is a whole number, not {}", names::shown(text)))?;

@@ -18,11 +18,11 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc::unbounded_channel;
 
 use crate::Server;
-use crate::attend::Attendant;
+use crate::attend::JobMonitor;
 use crate::protocol::{Layout, Task};
 use crate::sessions::Key;
 
-/// As in MLSQL.
+/// The owner of a request that names none, as in MLSQL.
 const DEFAULT_OWNER: &str = "admin";
 
 pub fn routes(server: Arc<Server>) -> Router {
@@ -32,14 +32,14 @@ pub fn routes(server: Arc<Server>) -> Router {
         .route("/killjob", get(kill_job).post(kill_job))
         .route("/health/liveness", get(health))
         .route("/health/readiness", get(health))
-        .layer(DefaultBodyLimit::max(call::MOST_BODY_BYTES))
+        .layer(DefaultBodyLimit::max(call::MAX_BODY_BYTES))
         .layer(axum::middleware::map_response(as_private_data))
         .merge(crate::console::routes())
         .fallback(async |call: Call| call.failure(StatusCode::NOT_FOUND, error!("there is nothing at this path")))
         .with_state(server)
 }
 
-/// No cache keeps an answer, and no browser takes one for a page.
+/// Adds headers so that no cache keeps an answer, and no browser takes one for a page.
 async fn as_private_data(mut response: Response) -> Response {
     response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
     response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
@@ -93,7 +93,7 @@ impl<'a> Run<'a> {
             is_check,
             is_silent: call.flag("silence")?,
             layout,
-            most_rows: call.count("outputSize")?.map(|rows| rows as usize),
+            max_rows: call.count("outputSize")?.map(|rows| rows as usize),
             is_kept: !call.flag("sessionPerRequest")?,
             is_alone: false,
         };
@@ -112,7 +112,8 @@ async fn run_script(State(server): State<Arc<Server>>, call: Call) -> Result<Res
     let job = server.jobs.add(name, owner, timeout.unwrap_or(server.config.timeout)).map_err(busy)?;
     let link = server.sessions.start(session, job.id, task.clone());
     let link = link.inspect_err(|_| server.jobs.remove(&job)).map_err(busy)?;
-    let ((client, pieces), layout) = (unbounded_channel(), task.layout);
-    tokio::spawn(Attendant { server, job: job.clone(), client: Some(client) }.attend(link, task));
+    let (client, pieces) = unbounded_channel();
+    let layout = task.layout;
+    tokio::spawn(JobMonitor { server, job: job.clone(), client: Some(client) }.attend(link, task));
     response::of_job(&call, job, layout, pieces).await
 }

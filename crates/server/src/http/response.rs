@@ -14,14 +14,14 @@ use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::call::Call;
 use crate::attend::Piece;
-use crate::jobs::Job;
+use crate::jobs::ServerJob;
 use crate::log;
 use crate::problem::Problem;
 use crate::protocol::Layout;
 
-/// So much is held back, since the status goes out with the first byte and a failure may yet come.
+/// This much of an answer is buffered, since the status goes out with the first byte and a failure may yet come.
 const HELD_BYTES: usize = 1 << 20;
-/// For an error's text to leave before the connection is broken off.
+/// How long an error's text gets to reach the client before the connection is broken off.
 const FLUSH: Duration = Duration::from_millis(100);
 
 pub struct Failure {
@@ -45,7 +45,7 @@ impl IntoResponse for Failure {
 
 pub async fn of_job(
     call: &Call,
-    job: Arc<Job>,
+    job: Arc<ServerJob>,
     layout: Layout,
     mut pieces: UnboundedReceiver<Piece>,
 ) -> Result<Response, Failure> {
@@ -71,8 +71,8 @@ pub async fn of_job(
     Ok((kind, Body::from_stream(stream::iter([Ok(held.into())]).chain(rest))).into_response())
 }
 
-/// Nothing at the end of a whole answer.
-async fn next(pieces: &mut UnboundedReceiver<Piece>, job: &Job) -> Result<Option<Bytes>, Box<Problem>> {
+/// Waits for the answer's next piece. Returns None at the end of a complete answer.
+async fn next(pieces: &mut UnboundedReceiver<Piece>, job: &ServerJob) -> Result<Option<Bytes>, Box<Problem>> {
     match pieces.recv().await {
         Some(Piece::Text(text, _receipt)) => Ok(Some(text)),
         Some(Piece::Last(outcome)) => outcome.map(|()| None),
@@ -80,8 +80,9 @@ async fn next(pieces: &mut UnboundedReceiver<Piece>, job: &Job) -> Result<Option
     }
 }
 
-/// A failure adds its text after a quote that is never closed, which is neither JSON nor CSV, and breaks the body off.
-fn rest(pieces: UnboundedReceiver<Piece>, job: Arc<Job>) -> impl Stream<Item = std::io::Result<Bytes>> {
+/// Streams the rest of an answer. A failure adds its text after a quote that is never closed, which is neither valid
+/// JSON nor valid CSV, and breaks the body off.
+fn rest(pieces: UnboundedReceiver<Piece>, job: Arc<ServerJob>) -> impl Stream<Item = std::io::Result<Bytes>> {
     stream::unfold((Some(pieces), job), async |(pieces, job)| {
         let Some(mut pieces) = pieces else {
             tokio::time::sleep(FLUSH).await;

@@ -7,28 +7,30 @@ use std::time::Duration;
 use base::options::Options;
 use base::{Result, error};
 use bytes::Bytes;
-use data::format::Style;
 use datafusion::arrow::array::{ArrayRef, RecordBatch, StringViewArray};
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
-use engine::{CsvLines, JsonLines, Rows, TextFormat};
+use engine::Rows;
+use files::{CsvLines, JsonLines, TextFormat};
 use tokio::sync::Semaphore;
+use types::format::Style;
 
-use super::{Outlet, schema};
+use super::{ReplySender, schema};
 use crate::locked;
 use crate::protocol::{Layout, Reply};
 
 const PIECE_BYTES: usize = 256 << 10;
 const PIECES_AHEAD: usize = 8;
-const CLIENT_PATIENCE: Duration = Duration::from_secs(300);
-const MOST_NOTE_BYTES: usize = 1 << 20;
+const CLIENT_TIMEOUT: Duration = Duration::from_secs(300);
+const MAX_NOTE_BYTES: usize = 1 << 20;
 
 pub struct Answer {
     job: u64,
     layout: Layout,
-    outlet: Arc<Outlet>,
+    replies: Arc<ReplySender>,
+    /// Each permit lets one more piece be sent ahead of the client.
     room: Semaphore,
     is_open: AtomicBool,
-    /// With their size, including that of those left out.
+    /// The notes, and their total size in bytes, which includes the notes that were left out.
     notes: Mutex<(Vec<String>, usize)>,
 }
 
@@ -44,10 +46,17 @@ impl Encoder {
         match self {
             Self::Csv(lines) => lines.rows(batch, &mut text)?,
             Self::Json { has_rows } if batch.num_rows() > 0 => {
-                text.extend(std::mem::replace(has_rows, true).then_some(b','));
+                if *has_rows {
+                    text.push(b',');
+                }
+                *has_rows = true;
                 JsonLines(Style::File.into()).rows(batch, &mut text)?;
                 text.pop();
-                text.iter_mut().for_each(|byte| *byte = if *byte == b'\n' { b',' } else { *byte });
+                for byte in &mut text {
+                    if *byte == b'\n' {
+                        *byte = b',';
+                    }
+                }
             }
             Self::Json { .. } => {}
         }
@@ -62,8 +71,15 @@ pub fn json_lines(batch: &RecordBatch) -> Result<String> {
 }
 
 impl Answer {
-    pub fn new(job: u64, layout: Layout, outlet: Arc<Outlet>) -> Self {
-        Self { job, layout, outlet, room: Semaphore::new(PIECES_AHEAD), is_open: false.into(), notes: Mutex::default() }
+    pub fn new(job: u64, layout: Layout, replies: Arc<ReplySender>) -> Self {
+        Self {
+            job,
+            layout,
+            replies,
+            room: Semaphore::new(PIECES_AHEAD),
+            is_open: false.into(),
+            notes: Mutex::default(),
+        }
     }
 
     pub fn allow_more(&self) {
@@ -73,17 +89,18 @@ impl Answer {
     pub fn note(&self, text: &str) {
         let (notes, bytes) = &mut *locked(&self.notes);
         let before = std::mem::replace(bytes, *bytes + text.len() + 1);
-        if *bytes <= MOST_NOTE_BYTES {
+        if *bytes <= MAX_NOTE_BYTES {
             notes.push(text.to_owned());
-        } else if before <= MOST_NOTE_BYTES {
-            notes.push(format!("notes past the first {} MB are left out", MOST_NOTE_BYTES >> 20));
+        } else if before <= MAX_NOTE_BYTES {
+            notes.push(format!("notes past the first {} MB are left out", MAX_NOTE_BYTES >> 20));
         }
     }
 
-    /// Leaves the answer open, since the last notes come after the last rows.
-    pub async fn rows(&self, mut rows: Rows, most: Option<usize>) -> Result<()> {
-        self.outlet.send(self.job, Reply::Reading);
-        let (mut encoder, mut wanted) = (self.open(&rows.schema()).await?, most.unwrap_or(usize::MAX));
+    /// Writes up to `max_rows` rows. It leaves the answer open, since the last notes come after the last rows.
+    pub async fn rows(&self, mut rows: Rows, max_rows: Option<usize>) -> Result<()> {
+        self.replies.send(self.job, Reply::Reading);
+        let mut encoder = self.open(&rows.schema()).await?;
+        let mut wanted = max_rows.unwrap_or(usize::MAX);
         while wanted > 0
             && let Some(batch) = rows.next().await?
         {
@@ -94,7 +111,7 @@ impl Answer {
         Ok(())
     }
 
-    /// A whole answer of our own.
+    /// Writes a complete answer from rows of text that the worker itself has made.
     pub async fn texts<const N: usize>(&self, names: [&str; N], rows: Vec<[String; N]>) -> Result<()> {
         let column =
             |at: usize| Arc::new(StringViewArray::from_iter_values(rows.iter().map(|row| &row[at]))) as ArrayRef;
@@ -106,7 +123,8 @@ impl Answer {
 
     async fn open(&self, schema: &SchemaRef) -> Result<Encoder> {
         self.is_open.store(true, Ordering::Relaxed);
-        let (mut text, mut encoder) = (Vec::new(), Encoder::Json { has_rows: false });
+        let mut text = Vec::new();
+        let mut encoder = Encoder::Json { has_rows: false };
         match self.layout {
             Layout::Rows => text.push(b'['),
             Layout::RowsWithSchema => {
@@ -120,10 +138,11 @@ impl Answer {
                 encoder = Encoder::Csv(lines.into());
             }
         }
-        self.write(text).await.map(|()| encoder)
+        self.write(text).await?;
+        Ok(encoder)
     }
 
-    /// Without a table so far, the answer is an empty one.
+    /// Ends the answer. If no table has been written, the answer is an empty one.
     pub async fn close(&self) -> Result<()> {
         if !self.is_open.load(Ordering::Relaxed) && self.layout != Layout::Csv {
             self.open(&Schema::empty().into()).await?;
@@ -139,11 +158,10 @@ impl Answer {
     async fn write(&self, text: Vec<u8>) -> Result<()> {
         let mut text = Bytes::from(text);
         while !text.is_empty() {
-            let room = tokio::time::timeout(CLIENT_PATIENCE, self.room.acquire()).await;
-            room.map_err(|_| error!("the client has read nothing for {} seconds", CLIENT_PATIENCE.as_secs()))??
-                .forget();
+            let room = tokio::time::timeout(CLIENT_TIMEOUT, self.room.acquire()).await;
+            room.map_err(|_| error!("the client has read nothing for {} seconds", CLIENT_TIMEOUT.as_secs()))??.forget();
             let length = text.len().min(PIECE_BYTES);
-            self.outlet.send(self.job, Reply::Text { length, bytes: text.split_to(length) });
+            self.replies.send(self.job, Reply::Text { length, bytes: text.split_to(length) });
         }
         Ok(())
     }

@@ -5,29 +5,29 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use async_trait::async_trait;
 use base::{Error, Result};
-use data::Activity;
-use engine::{Control, Event, Outlook, RunningJob, Script, Session, Status, Supervisor, Trap};
+use engine::{Control, Event, PanicTrap, RunningJob, Script, ScriptPreview, Session, Status, Supervisor};
+use runtime::Activity;
 use tokio::runtime::Runtime;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::answer::Answer;
-use super::{Outlet, Worker};
+use super::{ReplySender, Worker};
 use crate::locked;
 use crate::protocol::{Layout, Order, Progress, Question, Reply, Task};
 
-/// Of a script, as the list of jobs shows it.
-const MOST_SHOWN_BYTES: usize = 64 << 10;
+/// The list of jobs shows at most this much of a script.
+const MAX_SHOWN_BYTES: usize = 64 << 10;
 
 type Answered = Result<Vec<RunningJob>, String>;
 
-pub struct Job {
+pub struct WorkerJob {
     pub id: u64,
-    outlet: Arc<Outlet>,
+    replies: Arc<ReplySender>,
     answer: Answer,
     cancelled: CancellationToken,
     session: OnceLock<(Control, Arc<Activity>)>,
-    /// Held while a question is open, so that there is one at a time.
+    /// This lock is held while a question is open, so that there is one at a time.
     asking: tokio::sync::Mutex<()>,
     asker: Mutex<Option<oneshot::Sender<Answered>>>,
     /// The job as the server lists it, once it is a stream.
@@ -42,12 +42,12 @@ struct Seen {
     reported: Progress,
 }
 
-impl Job {
-    pub fn new(id: u64, layout: Layout, outlet: Arc<Outlet>) -> Arc<Self> {
+impl WorkerJob {
+    pub fn new(id: u64, layout: Layout, replies: Arc<ReplySender>) -> Arc<Self> {
         Arc::new(Self {
             id,
-            answer: Answer::new(id, layout, outlet.clone()),
-            outlet,
+            answer: Answer::new(id, layout, replies.clone()),
+            replies,
             cancelled: CancellationToken::new(),
             session: OnceLock::new(),
             asking: Default::default(),
@@ -58,13 +58,17 @@ impl Job {
     }
 
     pub fn send(&self, reply: Reply) {
-        self.outlet.send(self.id, reply);
+        self.replies.send(self.id, reply);
     }
 
-    pub fn obey(&self, order: Order) {
+    pub fn handle_order(&self, order: Order) {
         match order {
             Order::More => self.answer.allow_more(),
-            Order::Answer(answer) => _ = locked(&self.asker).take().map(|asker| asker.send(answer)),
+            Order::Answer(answer) => {
+                if let Some(asker) = locked(&self.asker).take() {
+                    asker.send(answer).ok();
+                }
+            }
             Order::Stop if !self.session.get().is_some_and(|(streams, _)| streams.stop()) => self.cancel(),
             Order::Stop | Order::Run(_) => {}
         }
@@ -77,17 +81,18 @@ impl Job {
     pub fn run(self: &Arc<Self>, worker: &Worker, runtime: &Runtime, task: &Task) {
         // A database connection that is dropped needs a runtime to close on.
         let _inside = runtime.enter();
-        match Trap::default().call(|| self.run_on_branch(worker, runtime, task)).flatten() {
-            Ok(last) => last.into_iter().for_each(|reply| self.send(reply)),
+        match PanicTrap::default().call(|| self.run_on_branch(worker, runtime, task)).flatten() {
+            Ok(Some(reply)) => self.send(reply),
+            Ok(None) => {}
             Err(error) => self.send(Reply::Outcome(Err(error.into()))),
         }
     }
 
-    /// Gives the last reply; none if the job is cancelled.
+    /// Runs the task on a branch of the session. Returns the last reply, or None if the job is cancelled.
     fn run_on_branch(self: &Arc<Self>, worker: &Worker, runtime: &Runtime, task: &Task) -> Result<Option<Reply>> {
         let (script, mut session) =
             (Script::from(task.script.as_str()), locked(&worker.session).branch(&worker.settings)?);
-        let Outlook { is_stream, stands_alone, shown } = session.outlook(&script);
+        let ScriptPreview { is_stream, stands_alone, shown } = session.outlook(&script);
         let is_kept = task.is_kept && !is_stream;
         if !is_kept && !task.is_alone && stands_alone {
             return Ok(Some(Reply::Elsewhere));
@@ -95,7 +100,7 @@ impl Job {
         if !is_kept {
             session.mark_last_script();
         }
-        self.send(Reply::Content(shown[..shown.floor_char_boundary(MOST_SHOWN_BYTES)].to_owned()));
+        self.send(Reply::Content(shown[..shown.floor_char_boundary(MAX_SHOWN_BYTES)].to_owned()));
         let outcome = runtime.block_on(async {
             tokio::select! {
                 biased;
@@ -112,7 +117,7 @@ impl Job {
     async fn perform(self: &Arc<Self>, session: &mut Session, script: Script, task: &Task) -> Result<()> {
         self.session.get_or_init(|| (session.control(), session.activity()));
         let job = self.clone();
-        session.listen(move |event| job.hear(event));
+        session.listen(move |event| job.handle_event(event));
         session.supervise(self.clone());
         if task.is_check {
             let row = |statement: engine::Unchecked| {
@@ -128,13 +133,13 @@ impl Job {
         session
             .run_with(
                 script,
-                async |rows| if is_wanted() { self.answer.rows(rows, task.most_rows).await } else { Ok(()) },
+                async |rows| if is_wanted() { self.answer.rows(rows, task.max_rows).await } else { Ok(()) },
             )
             .await?;
         if self.stream.get().is_none() { self.answer.close().await } else { Ok(()) }
     }
 
-    fn hear(&self, event: Event) {
+    fn handle_event(&self, event: Event) {
         match event {
             Event::Started(label) => locked(&self.seen).statement = label.to_owned(),
             Event::Streaming(status) => _ = locked(&self.seen).streams.insert(status.name.clone(), status.clone()),
@@ -173,7 +178,8 @@ impl Job {
     }
 
     async fn ask(&self, question: Question) -> Result<Vec<RunningJob>> {
-        let (_turn, (asker, answer)) = (self.asking.lock().await, oneshot::channel());
+        let _guard = self.asking.lock().await;
+        let (asker, answer) = oneshot::channel();
         *locked(&self.asker) = Some(asker);
         self.send(Reply::Ask(question));
         answer.await?.map_err(Error::new)
@@ -181,7 +187,7 @@ impl Job {
 }
 
 #[async_trait]
-impl Supervisor for Job {
+impl Supervisor for WorkerJob {
     async fn jobs(&self) -> Result<Vec<RunningJob>> {
         self.ask(Question::Jobs).await
     }

@@ -1,6 +1,5 @@
 //! Types in Spark's JSON form.
 
-use data::types;
 use datafusion::arrow::datatypes::{DataType, FieldRef, Fields};
 use serde_json::{Value, json};
 

@@ -1,7 +1,6 @@
 //! Function calls: scalar, aggregate, window, and the script's own.
 
 use base::{Error, Result, bail, error, names};
-use data::types;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::Expr;
@@ -17,12 +16,12 @@ use crate::functions::{self, Aggregation, Call, Frame, Kind, SortKey};
 use crate::kernel::may_fail;
 use crate::value::{Site, Value};
 
-/// These take `within group (order by …)`.
+/// These functions take `within group (order by …)`.
 const ORDERED: [&str; 5] = ["listagg", "string_agg", "mode", "percentile_cont", "percentile_disc"];
-/// These take `ignore nulls`.
+/// These functions take `ignore nulls`.
 const SKIPPING_NULLS: [&str; 8] =
     ["first", "first_value", "last", "last_value", "any_value", "nth_value", "lag", "lead"];
-/// These take a unit such as `day` as a bare word before their other arguments.
+/// These functions take a unit such as `day` as a bare word before their other arguments.
 const UNIT_FIRST: [&str; 6] = ["timestampdiff", "timestampadd", "datediff", "date_diff", "dateadd", "date_add"];
 
 pub fn arguments(call: &ast::Function) -> Result<&[FunctionArg]> {
@@ -37,7 +36,7 @@ pub fn arguments(call: &ast::Function) -> Result<&[FunctionArg]> {
     }
 }
 
-/// `ignore nulls` stands inside the brackets or after them.
+/// Returns the call's `ignore nulls` or `respect nulls`, which may stand inside the brackets or after them.
 fn null_treatment(call: &ast::Function) -> Option<NullTreatment> {
     match &call.args {
         FunctionArguments::List(list)
@@ -49,7 +48,7 @@ fn null_treatment(call: &ast::Function) -> Option<NullTreatment> {
     }
 }
 
-/// The fields of `arrays_zip` take the names of those arguments that are columns.
+/// Names the fields of an `arrays_zip` result after those arguments that are columns.
 fn name_zipped(zipped: Value, call: &ast::Function, site: Site) -> Result<Value> {
     let (DataType::Struct(fields), written) = (functions::element_of(&zipped.data_type), naming::arguments(call))
     else {
@@ -62,7 +61,8 @@ fn name_zipped(zipped: Value, call: &ast::Function, site: Site) -> Result<Value>
     site.cast(zipped, &types::list_of(DataType::Struct(named.collect())))
 }
 
-/// DataFusion evaluates an aggregate's arguments for all rows, and applies its `filter` afterwards.
+/// Keeps an argument that can fail from being evaluated on the rows that `filter` rejects. DataFusion evaluates an
+/// aggregate's arguments for all rows, and applies its `filter` afterwards.
 fn only_where(filter: Option<&Expr>, argument: Value, site: Site) -> Result<Value> {
     match filter {
         Some(filter) if may_fail(&argument.expr) && argument.expr.any_column_refs() => {
@@ -92,10 +92,11 @@ impl Binder<'_> {
 
     pub(super) fn call(&mut self, call: &ast::Function, site: Site, scope: &mut Scope) -> Result<Value> {
         let written = &single_name(&call.name)?.value;
-        let (mut name, mut given) = (written.to_ascii_lowercase(), arguments(call)?);
+        let mut name = written.to_ascii_lowercase();
+        let mut given = arguments(call)?;
         if let Some(at) = self.functions.iter().rposition(|function| names::same(function.name(), written)) {
             let values = self.arguments(given, scope)?;
-            return self.call_users(at, values, site);
+            return self.call_user_function(at, values, site);
         }
         if !call.within_group.is_empty() && !ORDERED.contains(&name.as_str()) {
             bail!("`{name}` takes no `within group`");
@@ -114,7 +115,8 @@ impl Binder<'_> {
             && UNIT_FIRST.contains(&name.as_str())
         {
             name = if name.ends_with("add") { "timestampadd" } else { "timestampdiff" }.into();
-            (values, given) = (vec![unit.value.as_str().into()], &given[1..]);
+            values = vec![unit.value.as_str().into()];
+            given = &given[1..];
         }
         let Some(function) = functions::find(&name) else {
             if GENERATORS.contains(&name.as_str()) {
@@ -167,7 +169,7 @@ impl Binder<'_> {
                 }
                 let frame = call.over.as_ref().map(|over| self.frame(over, is_window, site, scope)).transpose()?;
                 let frame = if numbers_input { Some(Frame::of_input()) } else { frame };
-                // What an aggregate reads is the input: no select item, and no other aggregate.
+                // An aggregate reads input rows, so it sees only the aliases that use no aggregate and no window.
                 let mut inner = Scope {
                     aliases: scope.aliases.iter().filter(|item| scope.is_plain(&item.value)).cloned().collect(),
                     time_window: scope.time_window.clone(),
@@ -201,7 +203,9 @@ impl Binder<'_> {
                     Some(aggregates) if frame.is_none() => &mut aggregates.shared,
                     _ => &mut scope.shared,
                 };
-                shared.iter().for_each(|value| owner.offer(value));
+                for value in &shared {
+                    owner.offer(value);
+                }
                 let pending = if frame.is_some() { &mut scope.windows } else { &mut scope.aggregates };
                 let pending = pending.as_mut().ok_or_else(|| {
                     error!("`{name}` cannot be used here")

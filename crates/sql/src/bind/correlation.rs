@@ -1,4 +1,4 @@
-//! A subquery that reads the row around it, as a join.
+//! Rewrites a correlated subquery as a join.
 //!
 //! The distinct values of the outer columns that it reads are its *domain*. The subquery is rewritten to give its
 //! rows for all of them at once, each row with the values that it belongs to, and is then joined back by those.
@@ -6,7 +6,6 @@
 use std::sync::Arc;
 
 use base::{Result, bail};
-use data::plan::{self, column};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::functions_window::expr_fn::row_number;
@@ -15,6 +14,7 @@ use datafusion::logical_expr::{
     Operator, SortExpr, Union, cast, lit,
 };
 use operators::Ordered;
+use runtime::plan::{self, column};
 
 use super::scope::{Column, Relation};
 use super::volatile::for_two_readings;
@@ -25,7 +25,7 @@ pub fn is_correlated(plan: &LogicalPlan) -> bool {
     !plan.all_out_ref_exprs().is_empty()
 }
 
-/// The columns of the query around it that a subquery reads.
+/// Returns the columns of the outer query that a subquery reads.
 pub fn outer_columns(subquery: &LogicalPlan) -> Vec<Value> {
     let own = |reference| match reference {
         Expr::OuterReferenceColumn(field, own) => Some(Value::new(Expr::Column(own), field.data_type().clone())),
@@ -34,6 +34,7 @@ pub fn outer_columns(subquery: &LogicalPlan) -> Vec<Value> {
     subquery.all_out_ref_exprs().into_iter().filter_map(own).collect()
 }
 
+/// The distinct values of the outer columns that a subquery reads.
 pub struct Domain {
     outer: Vec<Value>,
     rows: Relation,
@@ -65,7 +66,8 @@ impl Keyed {
 }
 
 impl Domain {
-    /// `input` is read a second time for the domain, and so may be replaced by a plan that keeps its rows.
+    /// Builds the domain of `subquery`. That reads `input` a second time, so `input` may be replaced by a materialised
+    /// plan.
     pub fn new(input: &mut LogicalPlan, subquery: &LogicalPlan, site: Site) -> Result<Self> {
         *input = for_two_readings(input.clone())?;
         let outer = outer_columns(subquery);
@@ -84,13 +86,13 @@ impl Domain {
         left.iter().zip(right).map(|pair| Ok(same(pair)?.expr)).collect()
     }
 
-    /// The domain itself, under names that no other copy of it has.
+    /// Returns the domain's rows, under column names that no other copy has.
     fn copy(&self) -> Result<Keyed> {
         let copy = Relation::select(self.rows.plan.clone(), self.rows.columns.clone())?;
         Ok(Keyed { keys: copy.values(), plan: copy.plan })
     }
 
-    /// The expression, reading the keys of `input` in place of the outer columns.
+    /// Rewrites the expression to read the keys of `input` in place of the outer columns.
     fn over(&self, expression: &Expr, input: &Keyed) -> Result<Expr> {
         let key = |part: Expr| {
             let Expr::OuterReferenceColumn(_, own) = &part else { return Ok(Transformed::no(part)) };
@@ -102,7 +104,7 @@ impl Domain {
         Ok(expression.clone().transform_down(key)?.data)
     }
 
-    /// The rows that `node` gives for each row of the domain.
+    /// Rewrites `node` to give its rows for every row of the domain.
     pub fn rows_of(&self, node: &LogicalPlan) -> Result<Keyed> {
         if !is_correlated(node) {
             return self.copy()?.then(|domain| domain.cross_join(node.clone()));
@@ -218,11 +220,11 @@ impl Domain {
     }
 }
 
-/// An expression over `input`, as a subquery refers to it.
+/// Turns each column of an expression over `input` into an outer reference, for use inside a subquery.
 pub fn from_outside(expression: Expr, input: &datafusion::common::DFSchema) -> Result<Expr> {
     let outside = |part: Expr| match &part {
         Expr::Column(own) => {
-            let field = data::types::field(&own.name, part.get_type(input)?);
+            let field = types::field(&own.name, part.get_type(input)?);
             Ok(Transformed::yes(Expr::OuterReferenceColumn(field, own.clone())))
         }
         _ => Ok(Transformed::no(part)),

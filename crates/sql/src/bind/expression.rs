@@ -1,4 +1,4 @@
-//! Expressions.
+//! Binds expressions: operators, predicates, `case` and field access.
 
 use base::number::Number;
 use base::{At, Result, error};
@@ -10,7 +10,7 @@ use datafusion::logical_expr::{BinaryExpr, Expr, Operator, binary_expr};
 use datafusion::sql::sqlparser::ast::{self, AccessExpr, BinaryOperator, Subscript, UnaryOperator};
 
 use super::scope::Scope;
-use super::{Binder, MOST_PARTS, naming, unsupported};
+use super::{Binder, MAX_PARTS, naming, unsupported};
 use crate::operators::Arithmetic;
 use crate::value::{Site, Value};
 
@@ -31,7 +31,8 @@ fn not(condition: Expr) -> Expr {
     }
 }
 
-/// Spark reads `c = false` as `not c`, which matters if `c` has an `in (select …)`.
+/// Rewrites `c = false` as `not c`, and `c = true` as `c`, as Spark does. Returns None unless `c` has an `in (select
+/// …)`, where the difference matters.
 fn against_truth_value(condition: &Value, comparison: Operator, other: &Value) -> Option<Value> {
     let Some(ScalarValue::Boolean(Some(truth))) = other.literal() else { return None };
     let is_test = matches!(comparison, Operator::Eq | Operator::NotEq) && condition.data_type == DataType::Boolean;
@@ -45,7 +46,7 @@ fn against_truth_value(condition: &Value, comparison: Operator, other: &Value) -
 impl Binder<'_> {
     pub(super) fn expression(&mut self, expression: &ast::Expr, scope: &mut Scope) -> Result<Value> {
         self.nested(|binder| {
-            // Finding a node's place visits all below it, so a chain of operators takes that of its last operand.
+            // Finding a node's span visits its whole subtree, so a chain of operators takes its last operand's span.
             let site = match expression {
                 ast::Expr::BinaryOp { left, right, .. } if matches!(**left, ast::Expr::BinaryOp { .. }) => {
                     binder.site(&**right)
@@ -53,9 +54,9 @@ impl Binder<'_> {
                 _ => binder.site(expression),
             };
             let value = binder.bind(expression, site, scope).at(site.span)?;
-            if value.count_parts(|part| part.as_literal().is_none()) > MOST_PARTS {
+            if value.count_parts(|part| part.as_literal().is_none()) > MAX_PARTS {
                 return Err(error!(
-                    "an expression may have at most {MOST_PARTS} parts, counting those of its aliases and functions"
+                    "an expression may have at most {MAX_PARTS} parts, counting those of its aliases and functions"
                 )
                 .hint("compute a part of it in a `select` of its own")
                 .at(site.span));
@@ -73,7 +74,8 @@ impl Binder<'_> {
     }
 
     pub(super) fn condition(&mut self, expression: &ast::Expr, scope: &mut Scope) -> Result<Expr> {
-        let (value, site) = (self.expression(expression, scope)?, self.site(expression));
+        let value = self.expression(expression, scope)?;
+        let site = self.site(expression);
         site.condition(value).at(site.span)
     }
 
@@ -181,7 +183,7 @@ impl Binder<'_> {
         };
         let expr = parameters(name)?;
         let column = scope.columns.iter().find(|column| column.value.expr == expr);
-        Ok(column.map_or_else(|| Value::new(expr.clone(), data::types::TEXT), |column| column.value.clone()))
+        Ok(column.map_or_else(|| Value::new(expr.clone(), types::TEXT), |column| column.value.clone()))
     }
 
     fn unary(&mut self, operator: UnaryOperator, operand: &ast::Expr, site: Site, scope: &mut Scope) -> Result<Value> {
@@ -271,7 +273,7 @@ impl Binder<'_> {
         site.compare(left, comparison, right)
     }
 
-    /// `a.b[0].c`, whose leading names may be a table and a column.
+    /// Binds a path such as `a.b[0].c`, whose leading names may be a table and a column.
     fn access(&mut self, root: &ast::Expr, chain: &[AccessExpr], site: Site, scope: &mut Scope) -> Result<Value> {
         fn field(step: &AccessExpr) -> Option<&ast::Ident> {
             if let AccessExpr::Dot(ast::Expr::Identifier(name)) = step { Some(name) } else { None }
@@ -296,7 +298,7 @@ impl Binder<'_> {
         Ok(value)
     }
 
-    /// `struct(a, b as c, t.*)`, or a tuple.
+    /// Binds `struct(a, b as c, t.*)`, or a tuple.
     fn structure(&mut self, items: &[ast::Expr], site: Site, scope: &mut Scope) -> Result<Value> {
         let mut fields = Vec::new();
         for (item, number) in items.iter().zip(1..) {
@@ -314,7 +316,7 @@ impl Binder<'_> {
         Ok(site.structure(fields))
     }
 
-    /// A number that is known before any row is read.
+    /// Evaluates a count that must be a constant, such as that of `limit`.
     pub(super) fn constant_count(&mut self, count: &ast::Expr) -> Result<i64> {
         let number = self.expression(count, &mut Scope::default())?.folded().literal_integer();
         let number = number.filter(|number| *number >= 0);

@@ -1,7 +1,6 @@
 //! The `from` clause: tables, joins and generators.
 
 use base::{At, Error, Result, bail, error, names};
-use data::plan::{self, POSITION};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::datasource::provider_as_source;
@@ -11,6 +10,7 @@ use datafusion::sql::sqlparser::ast::{
     self, FunctionArg, Ident, JoinConstraint, JoinOperator, ObjectName, TableFactor,
 };
 use operators::explode::Explode;
+use runtime::plan::{self, POSITION};
 
 use super::correlation::{Domain, is_correlated};
 use super::scope::{Column, Generator, Relation, Scope, rename};
@@ -30,7 +30,7 @@ pub fn single_name(name: &ObjectName) -> Result<&Ident> {
 }
 
 impl Generator {
-    /// The generator, and the columns that it gives.
+    /// Returns the generator and the columns that it produces.
     pub fn new(name: &str, arguments: Vec<Value>, keeps_empty: bool, site: Site) -> Result<(Self, Vec<Column>)> {
         let (array, is_spread) = match (name, &arguments[..]) {
             ("stack" | "json_tuple", _) => (site.call(&format!("#{name}"), arguments)?, true),
@@ -42,8 +42,8 @@ impl Generator {
             return Err(error!("`{name}` needs an array or a map, not {}", array.type_name())
                 .hint("`!explode` also takes a lone value"));
         };
-        let ((element, element_value), (position, position_value)) =
-            (fresh("", element.data_type().clone()), fresh("", DataType::Int32));
+        let (element, element_value) = fresh("", element.data_type().clone());
+        let (position, position_value) = fresh("", DataType::Int32);
         let mut columns =
             if is_spread { site.fields(&element_value)? } else { vec![("col".to_owned(), element_value)] };
         if name.starts_with("pos") {
@@ -53,6 +53,7 @@ impl Generator {
         Ok((Self { array, element, position, keeps_empty: keeps_empty || name.ends_with("_outer") }, columns))
     }
 
+    /// Adds the generator to a plan, so that each element of its array gets a row.
     pub fn over(self, input: LogicalPlan) -> Result<LogicalPlan> {
         let (input, array) = extend(input, [self.array])?;
         let paths = vec![vec![array[0].name()]];
@@ -76,18 +77,19 @@ impl Binder<'_> {
             let ast::Expr::Function(call) = &view.lateral_view else {
                 return unsupported("a lateral view without a generator");
             };
-            let (name, kept) = (single_name(&call.name)?, relation.columns.len());
+            let name = single_name(&call.name)?;
+            let kept = relation.columns.len();
             relation = self.generated(relation, name, super::calls::arguments(call)?, view.outer)?;
             let added = &mut relation.columns[kept..];
-            added.iter_mut().for_each(|column| {
-                column.table = view.lateral_view_name.0.first().and_then(|part| Some(part.as_ident()?.value.clone()))
-            });
+            for column in added.iter_mut() {
+                column.table = view.lateral_view_name.0.first().and_then(|part| Some(part.as_ident()?.value.clone()));
+            }
             rename(added, view.lateral_col_alias.iter().collect()).at(self.at_name(name))?;
         }
         Ok(relation)
     }
 
-    /// The relation with a generator's columns added.
+    /// Returns `input` with a generator's columns added.
     fn generated(
         &mut self,
         input: Relation,
@@ -106,7 +108,8 @@ impl Binder<'_> {
         Relation::select(generator.over(input.plan)?, input.columns.into_iter().chain(added).collect())
     }
 
-    /// `earlier` is what stands before a comma.
+    /// Binds one item of `from`, with its joins. `earlier` holds the items before the comma, which are cross-joined to
+    /// it.
     fn joined(&mut self, earlier: Option<Relation>, table: &ast::TableWithJoins) -> Result<Relation> {
         let mut relation = match earlier {
             Some(earlier) => self.join(earlier, &table.relation, JoinType::Inner, &JoinConstraint::None)?,
@@ -171,20 +174,19 @@ impl Binder<'_> {
             columns.truncate(left.columns.len());
         }
         for (at, name) in shared.iter().enumerate() {
-            let ((name, a), (_, b)) = (
-                self.resolve(&[name], &Scope::new(&left.columns))?,
-                self.resolve(&[name], &Scope::new(&right.columns))?,
-            );
+            let (left_name, a) = self.resolve(&[name], &Scope::new(&left.columns))?;
+            let (_, b) = self.resolve(&[name], &Scope::new(&right.columns))?;
             conditions.push(site.compare(a.clone(), Operator::Eq, b.clone()).at(site.span)?.expr);
-            for twin in columns.iter_mut().filter(|column| column.value == a || column.value == b) {
-                (twin.in_star, twin.needs_table) = (false, true);
+            for merged in columns.iter_mut().filter(|column| column.value == a || column.value == b) {
+                merged.in_star = false;
+                merged.needs_table = true;
             }
             let value = match join_type {
                 JoinType::Full => site.coalesce(vec![a, b])?,
                 JoinType::Right => b,
                 _ => a,
             };
-            columns.insert(at, Column::new(name, value));
+            columns.insert(at, Column::new(left_name, value));
         }
         if conditions.is_empty() {
             conditions.push(Value::from(true).expr);
@@ -237,7 +239,8 @@ impl Binder<'_> {
         else {
             bail!("expected `tablesample (n percent)` or `tablesample (n rows)`");
         };
-        let (rows, site) = (LogicalPlanBuilder::from(table.plan), self.site(value));
+        let rows = LogicalPlanBuilder::from(table.plan);
+        let site = self.site(value);
         let sampled = match unit {
             ast::TableSampleUnit::Rows => rows.limit(0, Some(self.constant_count(value)? as usize))?,
             ast::TableSampleUnit::Percent => {

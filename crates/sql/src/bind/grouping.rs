@@ -1,10 +1,10 @@
 //! `group by`, with its rollups, cubes and grouping sets.
 
 use base::{Result, bail, error, names};
-use data::plan::column;
 use datafusion::logical_expr::{Expr, GroupingSet, LogicalPlan, LogicalPlanBuilder, SortExpr};
 use datafusion::sql::sqlparser::ast::{self, GroupByExpr, GroupByWithModifier};
 use operators::Ordered;
+use runtime::plan::column;
 
 use super::scope::{Column, Pending, Scope};
 use super::select::substitute;
@@ -13,15 +13,15 @@ use super::{Binder, extend};
 use crate::functions::{ALL_KEYS, INPUT_ORDER};
 use crate::value::{Site, Value};
 
-const MOST_SETS: usize = 4096;
+const MAX_SETS: usize = 4096;
 
-/// Sets of positions among the keys.
+/// Grouping sets, each as a list of indexes into the keys.
 type Sets = Vec<Vec<usize>>;
 
 #[derive(Default)]
 pub struct Grouping {
     pub keys: Vec<Value>,
-    /// None for a plain `group by`.
+    /// This is None for a plain `group by`.
     sets: Option<Sets>,
 }
 
@@ -34,15 +34,16 @@ fn cube(items: Sets) -> Result<Sets> {
 }
 
 fn product(left: Sets, right: Sets) -> Result<Sets> {
-    if left.len() * right.len() > MOST_SETS {
-        bail!("a query may have at most {MOST_SETS} grouping sets");
+    if left.len() * right.len() > MAX_SETS {
+        bail!("a query may have at most {MAX_SETS} grouping sets");
     }
     let join =
         |a: &Vec<usize>, b: &Vec<usize>| a.iter().chain(b.iter().filter(|key| !a.contains(key))).copied().collect();
     Ok(left.iter().flat_map(|a| right.iter().map(move |b| join(a, b))).collect())
 }
 
-/// `first` and `collect_list` see rows in input order, which threads would otherwise mix.
+/// Gives calls such as `first` and `collect_list` the sort keys of the input order, which threads would otherwise mix.
+/// Returns a plan that has those keys as columns.
 pub fn with_input_order(input: LogicalPlan, calls: &mut Pending) -> Result<LogicalPlan> {
     let orders = calls.expressions().filter_map(|call| match call {
         Expr::AggregateFunction(call) => Some(&mut call.params.order_by),
@@ -105,9 +106,12 @@ impl Grouping {
             aggregates.add(site.count_rows());
         }
         // In Spark, not even a rollup's total has a row when there is no input.
-        let has_rows = self.sets.is_some().then(|| aggregates.add(site.count_rows()).expr.gt(Value::from(0i64).expr));
-        let grouped = LogicalPlanBuilder::from(input).aggregate(group, aggregates.aliased())?;
-        let plan = has_rows.into_iter().try_fold(grouped, LogicalPlanBuilder::filter)?.build()?;
+        let row_count = if self.sets.is_some() { Some(aggregates.add(site.count_rows())) } else { None };
+        let mut grouped = LogicalPlanBuilder::from(input).aggregate(group, aggregates.aliased())?;
+        if let Some(row_count) = row_count {
+            grouped = grouped.filter(row_count.expr.gt(Value::from(0i64).expr))?;
+        }
+        let plan = grouped.build()?;
         let mut for_subqueries = Vec::new();
         for expression in later {
             *expression = substitute(expression.clone(), &readers)?;
@@ -129,11 +133,11 @@ impl Grouping {
         if for_subqueries.is_empty() {
             return Ok(plan);
         }
-        let all = data::plan::columns(&plan).chain(for_subqueries);
-        data::plan::project(plan, all)
+        let all = runtime::plan::columns(&plan).chain(for_subqueries);
+        runtime::plan::project(plan, all)
     }
 
-    /// The keys that a call of `grouping` or `grouping_id` asks about.
+    /// Returns the keys that a call of `grouping` or `grouping_id` asks about.
     fn grouping_arguments(&self, given: &[Expr], readers: &[(Expr, Expr)]) -> Result<Vec<Expr>> {
         let (written, grouped): (Vec<_>, Vec<_>) = readers.iter().cloned().unzip();
         match given {
@@ -174,7 +178,8 @@ impl Binder<'_> {
             };
             groups.iter().map(|group| group.iter().map(&mut position).collect()).collect::<Result<Sets>>()
         };
-        let (mut sets, mut plain) = (None, Sets::new());
+        let mut sets = None;
+        let mut plain = Sets::new();
         let trailing = modifiers.iter().filter_map(|modifier| match modifier {
             GroupByWithModifier::GroupingSets(sets) => Some(sets),
             _ => None,
@@ -201,7 +206,7 @@ impl Binder<'_> {
         Ok(Grouping { keys, sets })
     }
 
-    /// In `having`, a name is a grouped column first, and then an item of the select list.
+    /// Binds `having`, where a name means a grouped column first, and then an item of the select list.
     pub(super) fn having(&mut self, condition: &ast::Expr, grouping: &Grouping, scope: &mut Scope) -> Result<Expr> {
         let items = scope.aliases.clone();
         let is_key = |item: &Column| {
@@ -210,9 +215,11 @@ impl Binder<'_> {
                 .iter()
                 .any(|column| names::same(&column.name, &item.name) && grouping.keys.contains(&column.value))
         };
-        (scope.aliases, scope.aliases_first) = (items.iter().filter(|item| !is_key(item)).cloned().collect(), true);
+        scope.aliases = items.iter().filter(|item| !is_key(item)).cloned().collect();
+        scope.aliases_first = true;
         let condition = self.condition(condition, scope);
-        (scope.aliases, scope.aliases_first) = (items, false);
+        scope.aliases = items;
+        scope.aliases_first = false;
         condition
     }
 }

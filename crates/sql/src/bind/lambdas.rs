@@ -1,12 +1,11 @@
 //! Functions that take a lambda, such as `transform(xs, x -> x + 1)`.
 
 use base::{Result, bail, error, names};
-use data::types;
 use datafusion::arrow::datatypes::{DataType, FieldRef};
 use datafusion::sql::sqlparser::ast::{self, FunctionArg, FunctionArgExpr};
 
 use super::scope::{Column, Scope};
-use super::{Binder, MOST_NESTED_LAMBDAS};
+use super::{Binder, MAX_NESTED_LAMBDAS};
 use crate::functions::{apply, check_types, variable};
 use crate::value::{Site, Value};
 
@@ -25,7 +24,8 @@ pub const WITH_LAMBDAS: [&str; 11] = [
 ];
 
 impl Binder<'_> {
-    /// Its name depends only on its place, so that a lambda equals the same one in `group by`.
+    /// Makes a lambda variable. Its name depends only on its role and depth, so that a lambda equals its copy in `group
+    /// by`.
     fn variable(&self, role: &str, data_type: DataType) -> (FieldRef, Value) {
         variable(format!("#{role}{}", self.lambdas), data_type)
     }
@@ -37,7 +37,7 @@ impl Binder<'_> {
         }
     }
 
-    /// The lambda's body, in which its parameters stand for `values`.
+    /// Binds the lambda's body, with its parameters standing for `values`.
     fn body(&mut self, lambda: &ast::LambdaFunction, values: Vec<Value>, scope: &mut Scope) -> Result<Value> {
         if lambda.params.len() != values.len() {
             bail!("this lambda must have {} parameters", values.len());
@@ -45,8 +45,8 @@ impl Binder<'_> {
         if let Some(name) = names::repeated(lambda.params.iter().map(|parameter| parameter.name.value.as_str())) {
             bail!("the parameter `{name}` is listed twice");
         }
-        if self.lambdas == MOST_NESTED_LAMBDAS {
-            bail!("lambdas may be nested at most {MOST_NESTED_LAMBDAS} deep");
+        if self.lambdas == MAX_NESTED_LAMBDAS {
+            bail!("lambdas may be nested at most {MAX_NESTED_LAMBDAS} deep");
         }
         let known = scope.parameters.len();
         scope.parameters.extend(
@@ -59,7 +59,7 @@ impl Binder<'_> {
         body
     }
 
-    /// The lambda's results for the elements of the arrays, side by side.
+    /// Applies the lambda to each element. Several arrays are zipped, and each supplies one parameter.
     fn mapped(
         &mut self,
         lambda: &ast::LambdaFunction,
@@ -94,10 +94,8 @@ impl Binder<'_> {
         }
         let (plain, lambdas) =
             given.split_at(given.iter().position(|argument| as_lambda(argument).is_some()).unwrap_or(given.len()));
-        let (values, lambdas) = (
-            self.arguments(plain, scope)?,
-            lambdas.iter().map(as_lambda).collect::<Option<Vec<_>>>().unwrap_or_default(),
-        );
+        let values = self.arguments(plain, scope)?;
+        let lambdas = lambdas.iter().map(as_lambda).collect::<Option<Vec<_>>>().unwrap_or_default();
         check_types(name, &values)?;
         site.computing_once(values, |values| self.apply_lambdas(name, values, &lambdas, site, scope))
     }
@@ -154,8 +152,8 @@ impl Binder<'_> {
                 })
             }
             ("aggregate" | "reduce", [list, start], [step, finish @ ..]) if finish.len() <= 1 => {
-                let ((so_far_field, so_far), (element_field, element)) =
-                    (self.variable("folded", start.data_type.clone()), self.element_variable(list)?);
+                let (so_far_field, so_far) = self.variable("folded", start.data_type.clone());
+                let (element_field, element) = self.element_variable(list)?;
                 let body = self.body(step, vec![so_far, element], scope)?;
                 if body.type_name() != start.type_name() {
                     return Err(error!(

@@ -3,10 +3,10 @@
 use base::number::Number;
 use base::time::Moment;
 use base::{Result, error};
-use data::{Caster, Strictness, types};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::sql::sqlparser::ast;
+use types::{Caster, Strictness};
 
 use super::unsupported;
 use crate::operators::interval_literal;
@@ -47,13 +47,13 @@ impl Site {
         self.parsed(digits, &data_type)
     }
 
-    /// `date '2024-01-05'` and its kin.
+    /// Parses a literal that follows the name of a type, such as `date '2024-01-05'`.
     pub fn typed_literal(&self, text: &str, kind: &str) -> Result<Value> {
         let has_offset = Moment::parse(text).is_some_and(|moment| moment.offset.is_some());
         match kind {
             "interval" => interval_literal(text),
             "timestamp" if has_offset => self.parsed(text, &types::instant(self.zone())),
-            _ => self.parsed(text, &data::parse_type(kind, self.zone())?),
+            _ => self.parsed(text, &types::parse_type(kind, self.zone())?),
         }
     }
 

@@ -23,34 +23,39 @@ mod window;
 
 use base::time::Clock;
 use base::{At, Result, Text, bail, error, names};
-use data::plan::{self, column};
-use data::types;
 use datafusion::arrow::datatypes::DataType;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ScalarUDF, ScalarUDFImpl};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, ScalarUDF};
 use datafusion::sql::sqlparser::ast::{self, Spanned};
 pub(crate) use from::GENERATORS;
 pub(crate) use lambdas::WITH_LAMBDAS;
-use operators::explode::Element;
-use python::PythonFunction;
+use runtime::plan::{self, column};
 use scope::{Column, Relation, Scope};
 pub use volatile::repeatable;
 
 use crate::parse;
 use crate::value::{Site, Value};
 
-pub(crate) const TWINS_HINT: &str = "names ignore letter case; give each a name of its own, or load with `schema`";
-const MOST_DEPTH: usize = 1000;
-/// An alias, a common table or a script's function is copied wherever it is used, so a few lines can double without end.
-const MOST_PARTS: usize = 50_000;
-const MOST_COPIES: usize = 2000;
-/// DataFusion's time to plan doubles with each level of these.
-const MOST_NESTED_SUBQUERIES: usize = 5;
-const MOST_NESTED_LAMBDAS: usize = 8;
+pub(crate) const DUPLICATE_NAMES_HINT: &str =
+    "names ignore letter case; give each a name of its own, or load with `schema`";
+const MAX_DEPTH: usize = 1000;
+/// An alias, a common table or a script's function is copied wherever it is used, so a few lines can grow
+/// exponentially. This limit and the next bound that growth.
+const MAX_PARTS: usize = 50_000;
+const MAX_COPIES: usize = 2000;
+/// DataFusion's time to plan doubles with each level of nested subqueries or lambdas.
+const MAX_NESTED_SUBQUERIES: usize = 5;
+const MAX_NESTED_LAMBDAS: usize = 8;
 
-/// The names that a query can use.
+/// Supplies the tables, functions and clock that a query is bound against.
+///
+/// The binder may call each method many times for one query, and the answers must stay the same meanwhile.
 pub trait Catalog {
+    /// Returns the plan of a table, with the column names that the user sees. Fails if there is no such table. `name`
+    /// is spelt as in the query, so the lookup must ignore case.
     fn table(&self, name: &str) -> Result<LogicalPlan>;
+    /// Returns the script's functions in order of definition. A function hides built-in and earlier ones of its name.
     fn functions(&self) -> &[UserFunction];
+    /// Returns the time that `now()` gives, in the session's time zone.
     fn clock(&self) -> Clock;
 }
 
@@ -58,14 +63,15 @@ pub trait Catalog {
 #[derive(Clone)]
 pub enum UserFunction {
     Sql(SqlFunction),
-    Python(PythonFunction),
+    /// A function that another crate computes, such as one in Python.
+    External(ScalarUDF),
 }
 
 impl UserFunction {
     pub fn name(&self) -> &str {
         match self {
             Self::Sql(function) => &function.name,
-            Self::Python(function) => function.name(),
+            Self::External(function) => function.name(),
         }
     }
 }
@@ -94,7 +100,7 @@ type Parameters<'a> = &'a dyn Fn(&str) -> Result<Expr>;
 struct CommonTable {
     name: String,
     relation: Relation,
-    /// How many copies of others it holds.
+    /// The number of uses of other common tables and of the script's functions inside this table.
     copies: usize,
 }
 
@@ -103,7 +109,7 @@ struct Binder<'a> {
     /// The catalog's functions that may be called here. A function's body sees only those defined before it.
     functions: &'a [UserFunction],
     sql: &'a Text,
-    /// What `:name` stands for.
+    /// Resolves `:name`. It is set only while a condition is planned.
     parameters: Option<Parameters<'a>>,
     common_tables: Vec<CommonTable>,
     /// Uses of common tables and of the script's functions, counting those inside them.
@@ -118,6 +124,7 @@ struct Binder<'a> {
     depth: usize,
 }
 
+/// Parses and binds a query. The plan is not yet optimised, and its columns have the names that the user sees.
 pub fn plan_query(sql: &Text, catalog: &dyn Catalog) -> Result<LogicalPlan> {
     let mut binder = Binder::new(sql, catalog);
     let relation = binder.query(&*parse::query(sql)?)?;
@@ -127,7 +134,7 @@ pub fn plan_query(sql: &Text, catalog: &dyn Catalog) -> Result<LogicalPlan> {
     binder.finish(plan::project(relation.plan.clone(), named)?)
 }
 
-/// A plan with one column that says whether the condition holds, for each row of `table` or else once.
+/// Plans a condition as one boolean column, with a row for each row of `table`, or one row if there is no table.
 /// `:name` stands for a column of the table, or for what `variable` gives.
 pub fn plan_condition(
     sql: &Text,
@@ -145,28 +152,26 @@ pub fn plan_condition(
     binder.finish(plan::project(relation.plan.clone(), [condition.alias("holds")])?)
 }
 
-/// The option `fields` of an explode: named expressions over the elements that `input` has.
+/// Binds the option `fields` of an explode: a select list over the `elements` of `input`. Returns each item's name and
+/// expression.
 pub fn plan_select_list(
     sql: &Text,
     input: &LogicalPlan,
-    elements: &[Element],
+    elements: &[(String, Expr)],
     catalog: &dyn Catalog,
 ) -> Result<Vec<(String, Expr)>> {
     let mut binder = Binder::new(sql, catalog);
     let site = Site { clock: catalog.clock(), span: sql.span() };
     let mut columns = Vec::new();
-    for element in elements {
-        let value = Value::new(
-            element.value.clone(),
-            datafusion::logical_expr::ExprSchemable::get_type(&element.value, input.schema())?,
-        );
-        let table = Some(element.name.clone());
+    for (element_name, element) in elements {
+        let value = Value::new(element.clone(), element.get_type(input.schema())?);
+        let table = Some(element_name.clone());
         let mut fields = match &value.data_type {
             DataType::Struct(_) => site.fields(&value)?,
             _ => vec![("_VALUE".to_owned(), value.clone())],
         };
         let own = fields.len();
-        for whole in ["element", &element.name] {
+        for whole in ["element", element_name] {
             if fields.iter().all(|(name, _)| !names::same(name, whole)) {
                 fields.push((whole.to_owned(), value.clone()));
             }
@@ -214,8 +219,8 @@ impl<'a> Binder<'a> {
 
     /// Binds one level down, within the limit that keeps the stack safe.
     fn nested<T>(&mut self, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        if self.depth == MOST_DEPTH {
-            return Err(error!("an expression or a query may be at most {MOST_DEPTH} levels deep")).at(self.sql.span());
+        if self.depth == MAX_DEPTH {
+            return Err(error!("an expression or a query may be at most {MAX_DEPTH} levels deep")).at(self.sql.span());
         }
         self.depth += 1;
         let bound = bind(self);
@@ -225,24 +230,22 @@ impl<'a> Binder<'a> {
 
     fn count_copies(&mut self, count: usize) -> Result<()> {
         self.copies += count;
-        if self.copies > MOST_COPIES {
+        if self.copies > MAX_COPIES {
             bail!(
-                "a query may use common tables and the script's functions at most {MOST_COPIES} times, counting uses inside them"
+                "a query may use common tables and the script's functions at most {MAX_COPIES} times, counting uses inside them"
             );
         }
         Ok(())
     }
 
-    fn call_users(&mut self, at: usize, arguments: Vec<Value>, site: Site) -> Result<Value> {
+    /// Calls the script's function at index `at`. One that is written in SQL is inlined.
+    fn call_user_function(&mut self, at: usize, arguments: Vec<Value>, site: Site) -> Result<Value> {
         let function = match &self.functions[at] {
             UserFunction::Sql(function) => function,
-            UserFunction::Python(function) => {
+            UserFunction::External(function) => {
                 let (arguments, types): (_, Vec<_>) =
                     arguments.into_iter().map(|own| (own.expr, own.data_type)).unzip();
-                return Ok(Value::new(
-                    ScalarUDF::from(function.clone()).call(arguments),
-                    function.result_type(&types)?,
-                ));
+                return Ok(Value::new(function.call(arguments), function.return_type(&types)?));
             }
         };
         if arguments.len() != function.parameters.len() {
@@ -253,7 +256,8 @@ impl<'a> Binder<'a> {
                 arguments.len()
             );
         }
-        let (functions, body) = (&self.functions[..at], parse::expression(&function.body)?);
+        let functions = &self.functions[..at];
+        let body = parse::expression(&function.body)?;
         let Self { depth, lambdas, subqueries, copies, .. } = *self;
         let mut binder =
             Binder { functions, depth, lambdas, subqueries, copies, ..Binder::new(&function.body, self.catalog) };
@@ -265,11 +269,14 @@ impl<'a> Binder<'a> {
         })?;
         self.has_subqueries |= binder.has_subqueries;
         self.copies = binder.copies;
-        function.result_type.iter().try_fold(value, |value, result_type| site.cast(value, result_type))
+        match &function.result_type {
+            Some(result_type) => site.cast(value, result_type),
+            None => Ok(value),
+        }
     }
 }
 
-/// A new name for a column inside a plan, and the value that reads that column.
+/// Returns a unique name for a column inside a plan, and the value that reads that column.
 fn fresh(name: &str, data_type: DataType) -> (String, Value) {
     use std::sync::atomic::{AtomicU64, Ordering};
     static COUNT: AtomicU64 = AtomicU64::new(0);

@@ -7,7 +7,7 @@ use datafusion::sql::sqlparser::ast::{
 /// Gives the name of a column or a field as its source spells it.
 type SourceName<'a> = &'a dyn Fn(&[&Ident]) -> Option<String>;
 
-/// The name of a column or a field, as it is written.
+/// Returns the last name in a reference to a column or a field, as it is written. Returns None for other expressions.
 pub fn last_name(expression: &Expr) -> Option<&str> {
     match expression {
         Expr::Identifier(name) => Some(&name.value),

@@ -24,7 +24,8 @@ fn label(item: &ExprWithAlias, separator: &str) -> String {
 }
 
 impl Binder<'_> {
-    /// Groups by the columns that it does not use, with each aggregate filtered to each listed value.
+    /// Binds a pivot as a grouping by the columns that it does not use, with each aggregate filtered to each listed
+    /// value.
     pub(super) fn pivot(&mut self, factor: &TableFactor) -> Result<Relation> {
         let TableFactor::Pivot {
             table,
@@ -36,7 +37,8 @@ impl Binder<'_> {
         else {
             return unsupported("a pivot without a list of values");
         };
-        let (input, site) = (self.nested(|binder| binder.factor(table))?, self.site(factor));
+        let input = self.nested(|binder| binder.factor(table))?;
+        let site = self.site(factor);
         let mut scope = Scope { aggregates: Some(Pending::default()), ..Scope::new(&input.columns) };
         let pivots = self.expressions(value_column.iter().flat_map(parts), &mut scope)?;
         let mut results = Vec::new();
@@ -90,7 +92,8 @@ impl Binder<'_> {
         let TableFactor::Unpivot { table, value, name, columns: groups, null_inclusion, .. } = factor else {
             return unsupported("this unpivot");
         };
-        let (input, site) = (self.nested(|binder| binder.factor(table))?, self.site(factor));
+        let input = self.nested(|binder| binder.factor(table))?;
+        let site = self.site(factor);
         let mut cells: Vec<Value> = Vec::new();
         for group in groups {
             if parts(&group.expr).len() != parts(value).len() {
@@ -113,10 +116,14 @@ impl Binder<'_> {
         let names = [name.value.clone()]
             .into_iter()
             .chain(parts(value).iter().map(|part| naming::column_name(part, &|_| None)));
-        added.iter_mut().zip(names).for_each(|(column, name)| column.name = name);
+        for (column, name) in added.iter_mut().zip(names) {
+            column.name = name;
+        }
         let mut plan = LogicalPlanBuilder::from(generator.over(input.plan)?);
         let any_value = added[1..].iter().map(|column| column.value.expr.clone().is_not_null()).reduce(Expr::or);
-        if let Some(any_value) = any_value.filter(|_| *null_inclusion != Some(NullInclusion::IncludeNulls)) {
+        if let Some(any_value) = any_value
+            && *null_inclusion != Some(NullInclusion::IncludeNulls)
+        {
             plan = plan.filter(any_value)?;
         }
         Relation::select(plan.build()?, kept.into_iter().chain(added).collect())

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use base::{At, Error, Result, bail, error};
-use data::plan::{self, POSITION};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::functions_window::expr_fn::row_number;
 use datafusion::logical_expr::{
@@ -12,6 +11,7 @@ use datafusion::logical_expr::{
 use datafusion::sql::sqlparser::ast::{
     self, LimitClause, OrderBy, OrderByKind, OrderByOptions, SetExpr, SetOperator, SetQuantifier,
 };
+use runtime::plan::{self, POSITION};
 
 use super::recursion::count_mentions;
 use super::scope::{Column, Relation, Scope};
@@ -25,19 +25,21 @@ pub fn sort(input: LogicalPlan, keys: Vec<SortExpr>) -> LogicalPlan {
 }
 
 impl Site {
-    /// Nulls are the smallest values.
+    /// Builds a sort key. Unless the query says otherwise, nulls sort as the smallest values.
     pub(super) fn sort_key(&self, value: Value, options: &OrderByOptions) -> SortExpr {
         let ascending = options.asc.unwrap_or(true);
         SortExpr::new(self.comparable(value).expr, ascending, options.nulls_first.unwrap_or(ascending))
     }
 
     pub(super) fn distinct(&self, mut relation: Relation) -> Result<Relation> {
-        relation.columns.iter_mut().for_each(|column| column.value = self.comparable(column.value.clone()));
+        for column in &mut relation.columns {
+            column.value = self.comparable(column.value.clone());
+        }
         let relation = Relation::select(relation.plan, relation.columns)?;
         Ok(Relation { plan: LogicalPlanBuilder::from(relation.plan).distinct()?.build()?, ..relation })
     }
 
-    /// The relations with each column cast to the type that it has in all of them.
+    /// Casts each column to its common type across the relations.
     fn aligned(&self, mut relations: Vec<Relation>) -> Result<Vec<Relation>> {
         let width = relations[0].columns.len();
         if let Some(other) = relations.iter().find(|relation| relation.columns.len() != width) {
@@ -67,7 +69,8 @@ impl Site {
         Ok(Relation { plan: LogicalPlan::Union(Union::try_new_with_loose_types(inputs)?), columns })
     }
 
-    /// `intersect` or `except`. With `all`, equal rows are numbered, so that each matches one on the other side.
+    /// Plans `intersect` or `except` as a join. With `all`, equal rows are numbered, so that each matches one on the
+    /// other side.
     fn set_join(&self, sides: Vec<Relation>, join_type: JoinType, keeps_repeats: bool) -> Result<Relation> {
         let prepare = |side: Relation| {
             if !keeps_repeats {
@@ -140,7 +143,7 @@ impl Binder<'_> {
         Ok(relation)
     }
 
-    /// Sort keys, in which the select list's names come before the input's, and a number is a position in that list.
+    /// Binds sort keys. The select list's names hide the input's, and a number is a position in that list.
     pub(super) fn order_by(&mut self, order_by: Option<&OrderBy>, scope: &mut Scope) -> Result<Vec<SortExpr>> {
         scope.aliases_first = true;
         match order_by.map(|order_by| &order_by.kind) {
@@ -161,6 +164,7 @@ impl Binder<'_> {
         }
     }
 
+    /// Binds a key of `group by` or `order by`, where an integer literal is a position in the select list.
     pub(super) fn item_or_expression(&mut self, expression: &ast::Expr, scope: &mut Scope) -> Result<Value> {
         let value = self.expression(expression, scope)?;
         let Some(position) = value.literal_integer().filter(|_| matches!(expression, ast::Expr::Value(_))) else {
@@ -222,7 +226,10 @@ impl Binder<'_> {
         }
         let mut rows: Vec<Vec<Expr>> = (0..values.rows.len()).map(|position| vec![lit(position as i64)]).collect();
         for column in columns {
-            rows.iter_mut().zip(site.unify(column).at(site.span)?.0).for_each(|(row, cell)| row.push(cell.expr));
+            let (cells, _) = site.unify(column).at(site.span)?;
+            for (row, cell) in rows.iter_mut().zip(cells) {
+                row.push(cell.expr);
+            }
         }
         let table = LogicalPlanBuilder::values(rows)?.build()?;
         let names = [POSITION.to_owned()].into_iter().chain((1..).map(|number| format!("col{number}")));

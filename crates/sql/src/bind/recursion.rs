@@ -1,24 +1,23 @@
-//! `with recursive`.
+//! Binds the common tables of `with recursive`.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use base::{Result, bail, error, names};
-use data::plan::{self, column};
-use data::types;
 use datafusion::arrow::datatypes::{DataType, Schema};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::datasource::cte_worktable::CteWorkTable;
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{Join, JoinType, LogicalPlan, LogicalPlanBuilder, lit};
 use datafusion::sql::sqlparser::ast::{self, SetExpr, SetOperator, SetQuantifier, visit_relations};
+use runtime::plan::{self, column};
 
 use super::scope::{Column, Relation};
 use super::{Binder, CommonTable, fresh};
 use crate::value::{Value, common_type};
 
-/// As in Spark. It is what stops a query that would never end.
-const MOST_LEVELS: i32 = 100;
+/// This limit, which is Spark's, stops a recursion that would never end.
+const MAX_LEVELS: i32 = 100;
 
 /// Counts the places at which a part of a query names the table.
 pub fn count_mentions(node: &impl ast::Visit, table: &str) -> usize {
@@ -39,21 +38,22 @@ fn count_scans(plan: &LogicalPlan, table: &str) -> Result<usize> {
     Ok(count)
 }
 
+/// Whether a side for which `is_side` holds is one that the outer join pads with nulls.
 fn may_be_missing(join: &Join, is_side: impl Fn(&LogicalPlan) -> bool) -> bool {
     (is_side(&join.left) && matches!(join.join_type, JoinType::Right | JoinType::Full))
         || (is_side(&join.right) && matches!(join.join_type, JoinType::Left | JoinType::Full))
 }
 
-/// Has each projection pass on the column `name`.
+/// Makes each projection pass on the column `name`.
 fn carry(plan: LogicalPlan, name: &str) -> Result<LogicalPlan> {
     let has = |plan: &LogicalPlan| plan.schema().has_column_with_unqualified_name(name);
     let pass_on = |node: LogicalPlan| match &node {
         LogicalPlan::Projection(step) if has(&step.input) && !has(&node) => {
             let expressions = step.expr.iter().cloned().chain([column(name)]);
-            plan::project((*step.input).clone(), expressions).map(Transformed::yes).map_err(data::external)
+            plan::project((*step.input).clone(), expressions).map(Transformed::yes).map_err(runtime::external)
         }
         LogicalPlan::Join(join) if may_be_missing(join, has) => {
-            Err(data::external(error!("a recursive table cannot be on the optional side of an outer join")))
+            Err(runtime::external(error!("a recursive table cannot be on the optional side of an outer join")))
         }
         _ => node.recompute_schema().map(Transformed::yes),
     };
@@ -61,12 +61,13 @@ fn carry(plan: LogicalPlan, name: &str) -> Result<LogicalPlan> {
 }
 
 impl Binder<'_> {
-    /// Nothing if the common table does not read itself.
+    /// Binds a recursive common table. Returns None unless it is a union whose second part reads the table itself.
     pub(super) fn recursive(&mut self, common: &ast::Cte) -> Result<Option<Relation>> {
         let SetExpr::SetOperation { left, op: SetOperator::Union, set_quantifier, right } = &*common.query.body else {
             return Ok(None);
         };
-        let (site, table) = (self.site(&*common.query), fresh("recursion", DataType::Null).0);
+        let site = self.site(&*common.query);
+        let table = fresh("recursion", DataType::Null).0;
         if count_mentions(right, &common.alias.name.value) == 0 {
             return Ok(None);
         }
@@ -111,9 +112,9 @@ impl Binder<'_> {
             site.cast(value, data_type)
         };
         let values = next.values().into_iter().zip(&first.columns).map(fitted).collect::<Result<_>>()?;
-        let message = format!("a recursive table may have at most {MOST_LEVELS} levels");
+        let message = format!("a recursive table may have at most {MAX_LEVELS} levels");
         let too_deep =
-            (level.expr.clone().gt_eq(lit(MOST_LEVELS)), site.call("raise_error", vec![message.as_str().into()])?);
+            (level.expr.clone().gt_eq(lit(MAX_LEVELS)), site.call("raise_error", vec![message.as_str().into()])?);
         let deeper = site.choose(vec![too_deep], Value::new(level.expr + lit(1), DataType::Int32))?;
         let all = LogicalPlanBuilder::from(start).to_recursive_query(table, named(step, values, deeper)?, false)?;
         // The filter keeps the level from being dropped as unused.

@@ -1,16 +1,17 @@
 //! The names that an expression can see.
 
 use base::{At, Error, Result, bail, error, names};
-use data::{plan, types};
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::sql::sqlparser::ast::{Ident, NamedWindowDefinition, TableAlias};
+use runtime::plan;
 
 use super::time_window::TimeWindow;
 use super::volatile::SharedValues;
 use super::{Binder, fresh};
 use crate::value::{Site, Value};
 
+/// A column under the names that the user sees, with the value that reads it in the plan.
 #[derive(Clone)]
 pub struct Column {
     pub table: Option<String>,
@@ -18,7 +19,7 @@ pub struct Column {
     pub value: Value,
     /// Whether `*` lists it.
     pub in_star: bool,
-    /// A join's `using` has put one column in the place of this and its twin.
+    /// Whether only `table.name` reaches this column, because a join's `using` has merged it with the other side's.
     pub needs_table: bool,
 }
 
@@ -32,6 +33,7 @@ impl Column {
     }
 }
 
+/// A plan, and the names by which a query refers to its columns.
 #[derive(Clone)]
 pub struct Relation {
     pub plan: LogicalPlan,
@@ -39,7 +41,7 @@ pub struct Relation {
 }
 
 impl Relation {
-    /// A table whose columns have the names that the user sees.
+    /// Wraps a plan whose columns have the names that the user sees.
     pub fn of(plan: LogicalPlan, table: Option<&str>) -> Result<Self> {
         let columns = plan.schema().fields().iter().zip(plan::columns(&plan));
         let columns =
@@ -68,7 +70,9 @@ impl Relation {
 
     pub fn named(mut self, table: Option<&str>) -> Self {
         self.columns.retain(|column| column.in_star);
-        self.columns.iter_mut().for_each(|column| column.table = table.map(str::to_owned));
+        for column in &mut self.columns {
+            column.table = table.map(str::to_owned);
+        }
         self
     }
 
@@ -85,7 +89,9 @@ pub fn rename(columns: &mut [Column], names: Vec<&Ident>) -> Result<()> {
     if !names.is_empty() && names.len() != columns.len() {
         bail!("there are {} names for {} columns", names.len(), columns.len());
     }
-    columns.iter_mut().zip(names).for_each(|(column, name)| column.name = name.value.clone());
+    for (column, name) in columns.iter_mut().zip(names) {
+        column.name = name.value.clone();
+    }
     Ok(())
 }
 
@@ -93,7 +99,7 @@ pub fn rename(columns: &mut [Column], names: Vec<&Ident>) -> Result<()> {
 #[derive(Default)]
 pub struct Pending {
     pub calls: Vec<(Expr, Value)>,
-    /// Their volatile arguments, of which a call may hold several copies.
+    /// The calls' volatile arguments, of which a call may hold several copies.
     pub shared: SharedValues,
 }
 
@@ -128,23 +134,25 @@ pub struct Generator {
     pub keeps_empty: bool,
 }
 
+/// What an expression can refer to, and the aggregates, windows and generators found while it is bound.
 #[derive(Default)]
 pub struct Scope<'a> {
     pub columns: &'a [Column],
-    /// The select list so far.
+    /// The items of the select list that can be referred to so far.
     pub aliases: Vec<Column>,
+    /// Whether an alias hides an input column of the same name, as in `order by`.
     pub aliases_first: bool,
     /// The volatile values among the select's named items, sort keys and windows' arguments.
     pub shared: SharedValues,
-    /// Of the lambdas that the expression is in, innermost last.
+    /// The parameters of the lambdas around the expression, innermost last.
     pub parameters: Vec<Column>,
-    /// The expression is part of a join's `on`.
+    /// Whether the expression is part of a join's `on`.
     pub is_join: bool,
     pub named_windows: &'a [NamedWindowDefinition],
     pub time_window: Option<TimeWindow>,
     /// A pivot limits every aggregate to these rows.
     pub only_where: Option<Expr>,
-    /// None where aggregates are not allowed, and likewise below.
+    /// This and the next two fields are None where such calls are not allowed.
     pub aggregates: Option<Pending>,
     pub windows: Option<Pending>,
     pub generators: Option<Vec<Generator>>,
@@ -161,7 +169,7 @@ impl<'a> Scope<'a> {
     }
 }
 
-/// The column that `parts` start with, and how many of them name it. The rest are its fields.
+/// Finds the column that `parts` start with. Returns it with the number of parts that name it; the rest are its fields.
 fn lookup<'a>(columns: &'a [Column], parts: &[&Ident]) -> Result<Option<(&'a Column, usize)>> {
     for used in (1..=parts.len().min(2)).rev() {
         let name = &parts[used - 1].value;
@@ -179,7 +187,7 @@ fn lookup<'a>(columns: &'a [Column], parts: &[&Ident]) -> Result<Option<(&'a Col
                 let hint = if tables.iter().any(|table| *table != tables[0]) {
                     format!("write {}", tables.join(" or "))
                 } else {
-                    super::TWINS_HINT.into()
+                    super::DUPLICATE_NAMES_HINT.into()
                 };
                 return Err(error!("the column `{name}` is ambiguous").hint(hint));
             }
@@ -189,7 +197,7 @@ fn lookup<'a>(columns: &'a [Column], parts: &[&Ident]) -> Result<Option<(&'a Col
 }
 
 impl Binder<'_> {
-    /// A column or a field of one, with the name that its source gives it.
+    /// Resolves a column or a field of one. Returns its name, as its source spells it, and its value.
     pub(super) fn resolve(&self, parts: &[&Ident], scope: &Scope) -> Result<(String, Value)> {
         let span = parts.iter().map(|part| part.span).reduce(|a, b| a.union(&b));
         let site = Site { clock: self.catalog.clock(), span: span.and_then(|span| crate::parse::span(self.sql, span)) };
@@ -225,7 +233,7 @@ impl Binder<'_> {
     }
 }
 
-/// A column of an enclosing query, as a subquery refers to it.
+/// Turns a column of the enclosing query into an outer reference.
 fn from_outside(value: Value) -> Result<Value> {
     match value.expr {
         Expr::Column(own) => Ok(Value::new(

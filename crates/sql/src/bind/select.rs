@@ -1,12 +1,12 @@
 //! One `select`, clause by clause.
 
 use base::{At, Error, Result, bail, error, names};
-use data::plan;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::sqlparser::ast::{
     self, Ident, ObjectName, OrderBy, OrderByKind, SelectItem, SelectItemQualifiedWildcardKind,
 };
+use runtime::plan;
 
 use super::from::{GENERATORS, single_name};
 use super::grouping::with_input_order;
@@ -15,7 +15,7 @@ use super::scope::{Column, Generator, Pending, Relation, Scope, rename};
 use super::subquery::read_by_subqueries;
 use super::{Binder, calls, naming, unsupported};
 
-/// Puts each reader in the place of the expression that it stands for.
+/// Replaces parts of an expression. `readers` pairs each part with the column that holds its result.
 pub fn substitute(expression: Expr, readers: &[(Expr, Expr)]) -> Result<Expr> {
     let replace = |part: Expr| match readers.iter().find(|(known, _)| *known == part && part.as_literal().is_none()) {
         Some((_, reader)) => Ok(Transformed::new(reader.clone(), true, TreeNodeRecursion::Jump)),
@@ -25,7 +25,8 @@ pub fn substitute(expression: Expr, readers: &[(Expr, Expr)]) -> Result<Expr> {
 }
 
 pub fn filter(input: LogicalPlan, condition: Option<Expr>) -> Result<LogicalPlan> {
-    Ok(condition.into_iter().try_fold(LogicalPlanBuilder::from(input), LogicalPlanBuilder::filter)?.build()?)
+    let Some(condition) = condition else { return Ok(input) };
+    Ok(LogicalPlanBuilder::from(input).filter(condition)?.build()?)
 }
 
 pub fn refuse_correlated<'a>(expressions: impl Iterator<Item = &'a Expr>, place: &str) -> Result<()> {
@@ -76,7 +77,8 @@ impl Binder<'_> {
         let mut keys = self.order_by(order_by.or(Some(&sort_by)), &mut scope)?;
         let Scope { aggregates, windows, generators, mut shared, .. } = scope;
         let aggregates = aggregates.unwrap_or_default();
-        let (mut windows, mut generators) = (windows.unwrap_or_default(), generators.unwrap_or_default());
+        let mut windows = windows.unwrap_or_default();
+        let mut generators = generators.unwrap_or_default();
 
         let is_grouped = grouping.is_present() || !aggregates.calls.is_empty() || having.is_some();
         // These are the expressions of each step after the grouping, in the order in which the steps run.
@@ -145,7 +147,7 @@ impl Binder<'_> {
         Relation::select(sort(widened, keys), result.columns)
     }
 
-    /// Each item may use the names given to those before it.
+    /// Binds a select list. Each item may use the aliases of those before it.
     pub(super) fn select_items(&mut self, items: &[SelectItem], scope: &mut Scope) -> Result<Vec<Column>> {
         let mut all = Vec::new();
         for item in items {
@@ -171,8 +173,12 @@ impl Binder<'_> {
             let mut columns = self.item(expression, scope)?;
             let is_named = !names.is_empty();
             rename(&mut columns, names).at(self.site(expression).span)?;
-            columns.iter().for_each(|column| scope.shared.offer(&column.value));
-            scope.aliases.extend(columns.iter().filter(|_| is_named).cloned());
+            for column in &columns {
+                scope.shared.offer(&column.value);
+            }
+            if is_named {
+                scope.aliases.extend(columns.iter().cloned());
+            }
             all.extend(columns);
         }
         Ok(all)
@@ -195,7 +201,7 @@ impl Binder<'_> {
         Ok(vec![Column::new(naming::column_name(expression, &source_name), value)])
     }
 
-    /// `*`, `table.*` or `struct.*`.
+    /// Expands `*`, `table.*` or `struct.*`.
     pub(super) fn star(
         &self,
         qualifier: Option<&ObjectName>,

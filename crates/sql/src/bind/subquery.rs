@@ -6,7 +6,6 @@
 use std::sync::Arc;
 
 use base::{At, Result, bail, error};
-use data::{external, plan};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, Spans};
@@ -17,11 +16,12 @@ use datafusion::logical_expr::{
     BinaryExpr, Expr, ExprSchemable, JoinType, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, lit,
 };
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator};
+use runtime::{external, plan};
 
 use super::correlation::{Domain, Keyed, from_outside, is_correlated, outer_columns};
 use super::scope::{Column, Pending, Relation, Scope};
 use super::select::filter;
-use super::{Binder, MOST_NESTED_SUBQUERIES};
+use super::{Binder, MAX_NESTED_SUBQUERIES};
 use crate::value::{Site, Value};
 
 fn single(input: LogicalPlan, value: Value) -> Result<Subquery> {
@@ -47,7 +47,7 @@ pub fn has_subquery(expression: &Expr) -> bool {
     expression.exists(|part| Ok(subquery_in(part).is_some())).unwrap_or(false)
 }
 
-/// The columns that the expression's subqueries read from around them.
+/// Returns the outer columns that the expression's subqueries read.
 pub fn read_by_subqueries(expression: &Expr) -> Result<Vec<Value>> {
     let mut columns = Vec::new();
     expression.apply(|part| {
@@ -87,14 +87,14 @@ fn is_total_by_equal_keys(plan: &LogicalPlan) -> bool {
 }
 
 /// Rewrites the subqueries in one node's expressions, joining some to its inputs.
-struct Rewrite<'a> {
+struct SubqueryRewriter<'a> {
     node: &'a LogicalPlan,
     schema: DFSchema,
     inputs: Vec<LogicalPlan>,
     site: Site,
 }
 
-impl Rewrite<'_> {
+impl SubqueryRewriter<'_> {
     fn part(&mut self, part: Expr) -> Result<Expr> {
         match part {
             Expr::InSubquery(test) => self.is_in(test),
@@ -106,7 +106,9 @@ impl Rewrite<'_> {
 
     /// As in Spark, neither `in` nor `not in` is ever null: each is true where a filter by it would keep the row.
     fn is_in(&mut self, InSubquery { expr, subquery, negated }: InSubquery) -> Result<Expr> {
-        let (site, rows, listed) = (self.site, &subquery.subquery, only_column(&subquery.subquery));
+        let site = self.site;
+        let rows = &subquery.subquery;
+        let listed = only_column(&subquery.subquery);
         let needle = Value::new(from_outside((*expr).clone(), &self.schema)?, listed.data_type.clone());
         let equal = |a: Value, b: Value| site.compare(a, Operator::Eq, b).map(|equal| equal.expr);
         if matches!(listed.data_type, DataType::Struct(_)) {
@@ -120,12 +122,13 @@ impl Rewrite<'_> {
         if !negated {
             return Ok(found);
         }
-        // Three tests, since one for "equal or null" would compare every pair of rows.
+        // `not in` takes three tests, since a single test for "equal or null" would compare every pair of rows.
         let lists_null = self.exists(rows, Some(listed.expr.is_null()))?;
         Ok((!found).and(!lists_null).and(expr.is_not_null().or(!self.exists(rows, None)?)))
     }
 
-    /// Only a filter can have DataFusion's `exists`; elsewhere the rows are counted.
+    /// Tests whether any of `rows` meets the condition. Only a filter can use DataFusion's `exists`; elsewhere the rows
+    /// are counted.
     fn exists(&mut self, rows: &LogicalPlan, condition: Option<Expr>) -> Result<Expr> {
         let rows = filter(rows.clone(), condition)?;
         if matches!(self.node, LogicalPlan::Filter(_)) && only_filters(&rows, |condition| !has_subquery(condition)) {
@@ -138,7 +141,8 @@ impl Rewrite<'_> {
     }
 
     fn scalar(&mut self, subquery: Subquery) -> Result<Expr> {
-        let (site, rows) = (self.site, &*subquery.subquery);
+        let site = self.site;
+        let rows = &*subquery.subquery;
         let is_plain_step = matches!(self.node, LogicalPlan::Filter(_) | LogicalPlan::Projection(_));
         if !is_correlated(rows) || (is_plain_step && is_total_by_equal_keys(rows)) {
             return Ok(Expr::ScalarSubquery(subquery));
@@ -148,7 +152,9 @@ impl Rewrite<'_> {
             |input: &&mut LogicalPlan| outer.iter().all(|outer| outer.expr.get_type(input.schema()).is_ok());
         let input = self.inputs.iter_mut().find(has_outer);
         let input = input.ok_or_else(|| error!("a subquery in `on` can read only one side of the join"))?;
-        let (domain, value, mut aggregates) = (Domain::new(input, rows, site)?, only_column(rows), Pending::default());
+        let domain = Domain::new(input, rows, site)?;
+        let value = only_column(rows);
+        let mut aggregates = Pending::default();
         let first = aggregates.add(Value::new(first_value(value.expr, Vec::new()), value.data_type));
         let has_several = aggregates.add(site.count_rows()).expr.gt(lit(1i64));
         let all = domain.rows_of(rows)?;
@@ -161,14 +167,15 @@ impl Rewrite<'_> {
 }
 
 impl Site {
-    /// Leaves only such subqueries as DataFusion answers correctly.
+    /// Rewrites the plan's subqueries, leaving only the forms that DataFusion answers correctly.
     pub(super) fn rewrite_subqueries(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
         let rewrite = |node: LogicalPlan| -> Result<_> {
             if !node.expressions().iter().any(has_subquery) {
                 return Ok(Transformed::no(node));
             }
-            let (schema, inputs) = (merge_schema(&node.inputs()), node.inputs().into_iter().cloned().collect());
-            let mut rewrite = Rewrite { node: &node, schema, inputs, site: *self };
+            let schema = merge_schema(&node.inputs());
+            let inputs = node.inputs().into_iter().cloned().collect();
+            let mut rewrite = SubqueryRewriter { node: &node, schema, inputs, site: *self };
             let mut part = |part| rewrite.part(part).map(Transformed::yes).map_err(external);
             let expressions = node.expressions().into_iter().map(|all| Ok(all.transform_up(&mut part)?.data));
             let expressions = expressions.collect::<Result<Vec<_>>>()?;
@@ -184,7 +191,7 @@ impl Site {
 }
 
 impl Binder<'_> {
-    /// A query that can read `columns` from around it.
+    /// Binds a query that can read `columns` of the outer query.
     pub(super) fn correlated(&mut self, query: &ast::Query, columns: &[Column]) -> Result<Relation> {
         let outer = std::mem::replace(&mut self.outer, columns.to_vec());
         let relation = self.query(query);
@@ -196,8 +203,8 @@ impl Binder<'_> {
         if !scope.parameters.is_empty() {
             bail!("a lambda cannot have a subquery");
         }
-        if self.subqueries == MOST_NESTED_SUBQUERIES {
-            bail!("subqueries in expressions may be nested at most {MOST_NESTED_SUBQUERIES} deep");
+        if self.subqueries == MAX_NESTED_SUBQUERIES {
+            bail!("subqueries in expressions may be nested at most {MAX_NESTED_SUBQUERIES} deep");
         }
         self.has_subqueries = true;
         self.subqueries += 1;
@@ -214,7 +221,7 @@ impl Binder<'_> {
         if scope.is_join && is_correlated(&relation.plan) {
             return Err(error!("`on` cannot have a correlated subquery for a value").hint("move it to `where`"));
         }
-        // Without a row it is null, whatever its column may be.
+        // A subquery without a row gives null, even if its column is not nullable.
         let nullable = site.opaque(value.clone());
         Ok(Value::new(Expr::ScalarSubquery(single(relation.plan, nullable)?), value.data_type.clone()))
     }
@@ -224,10 +231,11 @@ impl Binder<'_> {
         Ok(Value::boolean(Expr::Exists(Exists::new(rows, false))))
     }
 
-    /// Several columns are compared as the fields of a struct.
+    /// Binds `needle in (select …)`. Several columns are compared as the fields of a struct.
     pub(super) fn is_in(&mut self, needle: &ast::Expr, query: &ast::Query, scope: &mut Scope) -> Result<Value> {
-        let (site, needle, relation) =
-            (self.site(needle), self.expression(needle, scope)?, self.subquery(query, scope)?);
+        let site = self.site(needle);
+        let needle = self.expression(needle, scope)?;
+        let relation = self.subquery(query, scope)?;
         if needle.expr.contains_outer() || needle.expr.is_volatile() {
             return Err(error!(
                 "the value before `in (select …)` cannot be random, from Python, or a column of an outer query"
@@ -242,11 +250,12 @@ impl Binder<'_> {
             (_, all) => bail!("the subquery gives {} columns, to compare with {}", all.len(), needle.type_name()),
         };
         let (mut both, _) = site.unify(vec![needle, listed])?;
-        let (needle, listed) = (Box::new(both.remove(0).expr), single(relation.plan, both.remove(0))?);
+        let needle = Box::new(both.remove(0).expr);
+        let listed = single(relation.plan, both.remove(0))?;
         Ok(Value::boolean(Expr::InSubquery(InSubquery::new(needle, listed, false))))
     }
 
-    /// A `where` clause.
+    /// Binds a `where` clause. Unlike other conditions, it does not cast text to boolean.
     pub(super) fn filter(&mut self, condition: &ast::Expr, columns: &[Column]) -> Result<Expr> {
         let mut scope = Scope::new(columns);
         self.nested(|binder| match condition {
@@ -255,7 +264,7 @@ impl Binder<'_> {
                 Ok(binder.filter(left, columns)?.and(binder.filter(right, columns)?))
             }
             _ => match (binder.expression(condition, &mut scope)?, binder.site(condition)) {
-                (text, site) if data::types::is_text(&text.data_type) => {
+                (text, site) if types::is_text(&text.data_type) => {
                     Err(error!("expected boolean, found string").at(site.span))
                 }
                 (value, site) => site.condition(value).at(site.span),

@@ -3,11 +3,11 @@
 use std::ops::ControlFlow;
 
 use base::{At, Result, error, names};
-use data::plan;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{NullHandling, UnnestOptions};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::sqlparser::ast::{self, Visit, Visitor};
+use runtime::plan;
 
 use super::scope::{Column, Relation, Scope};
 use super::{Binder, calls, extend};
@@ -34,7 +34,7 @@ impl TimeWindow {
     }
 }
 
-/// Stops at the first call that is not in a subquery.
+/// Finds the first call of `window` that is not in a subquery.
 #[derive(Default)]
 struct FirstCall {
     subqueries: usize,
@@ -63,7 +63,7 @@ impl Visitor for FirstCall {
     }
 }
 
-/// DataFusion takes a column that was unique to stay so when an unnest repeats its rows.
+/// Hides from DataFusion which columns are unique. It would assume that they stay so when an unnest repeats rows.
 fn forget_uniqueness(input: LogicalPlan, site: Site) -> Result<LogicalPlan> {
     if input.schema().functional_dependencies().is_empty() {
         return Ok(input);

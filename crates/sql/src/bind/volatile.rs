@@ -4,13 +4,13 @@
 //! own, and a table that several queries read is computed once and kept.
 
 use base::{Result, error};
-use data::plan::{self, Materialized};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::cte_worktable::CteWorkTable;
 use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator};
 use operators::Ordered;
+use runtime::plan::{self, Materialized};
 
 use super::correlation::is_correlated;
 use super::select::substitute;
@@ -75,6 +75,7 @@ fn can_be_kept(table: &LogicalPlan) -> Result<bool> {
 pub struct SharedValues(pub Vec<Value>);
 
 impl SharedValues {
+    /// Records the value if it is volatile.
     pub fn offer(&mut self, value: &Value) {
         if value.expr.is_volatile() {
             self.0.push(value.clone());
@@ -101,7 +102,7 @@ impl SharedValues {
         Ok(added)
     }
 
-    /// Does the same for one step, and adds the columns to its input.
+    /// Does what [`Self::place`] does for a single step, and adds the columns to `input`.
     pub fn compute<'a>(self, input: LogicalPlan, step: impl Iterator<Item = &'a mut Expr>) -> Result<LogicalPlan> {
         let [added] = self.place([step.collect()])?;
         added.over(input)
@@ -139,7 +140,8 @@ pub fn join_conditions(condition: Expr, sides: [&mut LogicalPlan; 2]) -> Result<
                 if part.column_refs().into_iter().all(|column| side.schema().has_column(column)) {
                     let value = Value::new(part.clone(), part.get_type(side.schema())?);
                     let (extended, mut readers) = extend(side.clone(), [value])?;
-                    (*side, *part) = (extended, readers.remove(0).expr);
+                    *side = extended;
+                    *part = readers.remove(0).expr;
                 }
             }
         }

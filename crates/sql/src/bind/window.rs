@@ -47,7 +47,9 @@ impl Binder<'_> {
         let partition_by = self.expressions(&spec.partition_by, scope)?;
         let mut keys = self.expressions(spec.order_by.iter().map(|key| &key.expr), scope)?;
         // A window evaluates its keys once to sort, and again to find the frames.
-        partition_by.iter().chain(&keys).for_each(|key| scope.shared.offer(key));
+        for key in partition_by.iter().chain(&keys) {
+            scope.shared.offer(key);
+        }
         let partition_by = partition_by.into_iter().map(|key| site.comparable(key).expr).collect();
         if needs_order && keys.is_empty() {
             bail!("this function's window needs `order by`");
@@ -96,7 +98,8 @@ impl Binder<'_> {
 }
 
 impl Site {
-    /// How far a frame reaches. For a range, the one key and the distance become plain numbers of one type.
+    /// Returns the offset of a frame's bound. For a range, the sort key and the offset become plain numbers of one
+    /// type.
     fn distance(
         &self,
         distance: Value,
@@ -108,7 +111,7 @@ impl Site {
             (WindowFrameUnits::Rows, _) => self.coerce(distance, &DataType::UInt64)?,
             (_, [key]) if matches!(distance.data_type, DataType::Duration(_)) => {
                 if key.data_type != DataType::Int64 {
-                    *key = self.retype(self.coerce(key.clone(), &data::types::TIMESTAMP)?, DataType::Int64);
+                    *key = self.retype(self.coerce(key.clone(), &types::TIMESTAMP)?, DataType::Int64);
                 }
                 self.cast(distance, &DURATION)?
                     .literal()

@@ -3,8 +3,6 @@
 use std::sync::Arc;
 
 use base::{Result, error};
-use data::Strictness;
-use data::types;
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::{DataType, Decimal128Type, Int64Type};
 use datafusion::functions_aggregate::{
@@ -15,19 +13,20 @@ use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment, WindowFun
 use datafusion::logical_expr::{
     AggregateUDF, Expr, ExprFunctionExt, Operator, SortExpr, WindowFrame, WindowFunctionDefinition, cast, lit,
 };
+use types::Strictness;
 
 use super::Wants::{Any, Boolean, Double, Long, Number, Text};
 use super::rowwise::rowwise;
-use super::sliding::Afresh;
+use super::sliding::Recomputed;
 use super::{Call, Function, Kind, apply, variable};
 use crate::operators::{Arithmetic, is_interval};
 use crate::value::{Site, Value, decimal, has_part};
 
 /// Stands for the input order among an aggregate's sort keys, until the input is known.
-pub const INPUT_ORDER: &str = data::private_name!("input order");
+pub const INPUT_ORDER: &str = runtime::private_name!("input order");
 
 /// Stands first among the arguments of `grouping_id`, until the keys of `group by` are known.
-pub const ALL_KEYS: &str = data::private_name!("all keys");
+pub const ALL_KEYS: &str = runtime::private_name!("all keys");
 
 pub struct SortKey {
     pub value: Value,
@@ -45,7 +44,7 @@ pub struct Frame {
 impl Frame {
     /// All rows, in input order.
     pub fn of_input() -> Self {
-        let order_by = vec![data::plan::column(INPUT_ORDER).sort(true, true)];
+        let order_by = vec![runtime::plan::column(INPUT_ORDER).sort(true, true)];
         Self { partition_by: Vec::new(), order_by, bounds: WindowFrame::new(Some(true)) }
     }
 }
@@ -58,7 +57,7 @@ pub struct Aggregation<'a> {
     pub filter: Option<Expr>,
     pub within_group: Vec<SortKey>,
     pub frame: Option<Frame>,
-    /// Has the plan compute a call, and gives the value that reads the result.
+    /// Adds a call to the plan, and returns the value that reads its result.
     pub add: &'a mut dyn FnMut(Value) -> Value,
 }
 
@@ -99,7 +98,8 @@ pub const FUNCTIONS: &[Function] = &[
         if !value.data_type.is_floating() {
             return Ok(it.compute(function, vec![value.clone()], value.data_type));
         }
-        // DataFusion's are wrong on NaN and infinity, so the floats are compared as integers of the same order.
+        // DataFusion's `min` and `max` are wrong on NaN and infinity, so floats are compared as integers of the same
+        // order.
         let site = it.call.site;
         let key = site
             .call("#float_order", vec![site.retype(site.cast(value.clone(), &DataType::Float64)?, DataType::Int64)])?;
@@ -131,7 +131,8 @@ pub const FUNCTIONS: &[Function] = &[
         it.ignores_nulls |= values.get(1).is_some_and(|ignores| *ignores == true.into());
         values.truncate(1);
         it.follow_input_order();
-        let (is_last, data_type) = (it.call.name.starts_with("last"), values[0].data_type.clone());
+        let is_last = it.call.name.starts_with("last");
+        let data_type = values[0].data_type.clone();
         use datafusion::functions_window::nth_value::{first_value_udwf, last_value_udwf};
         Ok(match it.frame {
             Some(_) => it.over(if is_last { last_value_udwf() } else { first_value_udwf() }.into(), values, data_type),
@@ -202,7 +203,7 @@ pub const FUNCTIONS: &[Function] = &[
         it.call.site.cast(bit, &DataType::Int8)
     }),
     aggregate("grouping_id", |it| {
-        let marker = Value::new(data::plan::column(ALL_KEYS), DataType::Null);
+        let marker = Value::new(runtime::plan::column(ALL_KEYS), DataType::Null);
         let bits = it.compute(
             grouping::grouping_udaf(),
             [marker].into_iter().chain(it.call.arguments.clone()).collect(),
@@ -225,7 +226,7 @@ impl Site {
 impl Aggregation<'_> {
     fn follow_input_order(&mut self) {
         if self.within_group.is_empty() {
-            let value = Value::new(data::plan::column(INPUT_ORDER), DataType::Null);
+            let value = Value::new(runtime::plan::column(INPUT_ORDER), DataType::Null);
             self.within_group.push(SortKey { value, ascends: true, nulls_first: true });
         }
     }
@@ -246,7 +247,7 @@ impl Aggregation<'_> {
             let function = if frame.bounds.is_ever_expanding() || subtracts_exactly {
                 function
             } else {
-                Arc::new(Afresh(function).into())
+                Arc::new(Recomputed(function).into())
             };
             return self.over(function.into(), arguments, result_type);
         }
@@ -301,13 +302,14 @@ fn deviation(it: &mut Aggregation, variance: Arc<AggregateUDF>) -> Result<Value>
 
 fn bits(it: &mut Aggregation, function: Arc<AggregateUDF>) -> Result<Value> {
     let [value] = it.call.take([Long])?;
-    // Repeats change only an exclusive or.
+    // Duplicates change the result only of `bit_xor`.
     it.is_distinct &= it.call.name == "bit_xor";
     let bits = match it.is_distinct {
         true => {
             let [(so_far_field, so_far), (element_field, element)] =
                 ["#so far", "#bits"].map(|name| variable(name.to_owned(), DataType::Int64));
-            let (all, step) = (collect(it, value)?, it.call.site.bitwise(so_far, Operator::BitwiseXor, element)?);
+            let all = collect(it, value)?;
+            let step = it.call.site.bitwise(so_far, Operator::BitwiseXor, element)?;
             let folded = apply(vec![all.clone(), 0i64.into()], vec![so_far_field, element_field], step);
             let is_filled = it.call.site.call("size", vec![all])?.expr.gt(lit(0));
             it.call.site.choose(vec![(is_filled, folded)], Value::null())?
@@ -321,7 +323,7 @@ fn bits(it: &mut Aggregation, function: Arc<AggregateUDF>) -> Result<Value> {
     }
 }
 
-/// The values that are not null.
+/// Collects a group's values that are not null into an array.
 pub(super) fn collect(it: &mut Aggregation, value: Value) -> Result<Value> {
     // Distinct elements are picked afterwards, since DataFusion cannot do so while it sorts or slides.
     let is_distinct = std::mem::take(&mut it.is_distinct);
@@ -330,8 +332,8 @@ pub(super) fn collect(it: &mut Aggregation, value: Value) -> Result<Value> {
     if is_distinct { it.call.site.call("array_distinct", vec![list]) } else { Ok(list) }
 }
 
-/// Puts its size in the place of an argument that is an interval, and gives that one's type.
-fn in_sizes(it: &mut Aggregation) -> Result<Option<DataType>> {
+/// If the first argument is an interval, replaces it by its months or microseconds, and returns the interval's type.
+fn unwrap_interval(it: &mut Aggregation) -> Result<Option<DataType>> {
     let own = it.call.first_type();
     if is_interval(&own) {
         it.call.arguments[0] = it.call.site.interval_size(it.call.arguments[0].clone())?;
@@ -339,13 +341,16 @@ fn in_sizes(it: &mut Aggregation) -> Result<Option<DataType>> {
     Ok(is_interval(&own).then_some(own))
 }
 
-/// DataFusion's sums wrap round, so each is taken in a type that no table can overflow, and then checked.
+/// Plans a sum. DataFusion's sums wrap round, so this one is taken in a type that no table can overflow, and then
+/// checked.
 fn total(it: &mut Aggregation, strictness: Strictness) -> Result<Value> {
-    if let Some(interval_type) = in_sizes(it)? {
-        let (sum, site) = (total(it, strictness)?, it.call.site);
+    if let Some(interval_type) = unwrap_interval(it)? {
+        let sum = total(it, strictness)?;
+        let site = it.call.site;
         return site.cast(site.interval_of_size(sum, &interval_type)?, &interval_type);
     }
-    let ([value], site) = (it.call.take([Number])?, it.call.site);
+    let [value] = it.call.take([Number])?;
+    let site = it.call.site;
     let (added_type, sum_type, result_type) = match value.data_type {
         DataType::Int64 => (decimal(19, 0, 0), decimal(29, 0, 0), DataType::Int64),
         DataType::Decimal128(precision @ ..=28, scale) => (
@@ -373,11 +378,12 @@ fn total(it: &mut Aggregation, strictness: Strictness) -> Result<Value> {
 
 fn mean(it: &mut Aggregation) -> Result<Value> {
     let strictness = if it.call.name == "try_avg" { Strictness::Try } else { Strictness::Ansi };
-    if let Some(interval_type) = in_sizes(it)? {
+    if let Some(interval_type) = unwrap_interval(it)? {
         let mean = doubles(it, average::avg_udaf(), 1)?;
         return it.call.site.interval_of_size(mean, &interval_type);
     }
-    let ([value], site) = (it.call.take([Number])?, it.call.site);
+    let [value] = it.call.take([Number])?;
+    let site = it.call.site;
     let DataType::Decimal128(precision, scale) = value.data_type else {
         return doubles(it, average::avg_udaf(), 1);
     };

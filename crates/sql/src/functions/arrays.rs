@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
+use ::types::{self, TEXT};
 use base::{Result, bail, error};
-use data::types::{self, TEXT};
 use datafusion::arrow::array::*;
 use datafusion::arrow::buffer::{NullBuffer, OffsetBuffer};
 use datafusion::arrow::compute::{SortOptions, take};
@@ -16,7 +16,7 @@ use super::{Call, Function, scalar};
 use crate::kernel::Batch;
 use crate::value::{Value, alike, common_type};
 
-const MOST_ELEMENTS: i64 = 100_000_000;
+const MAX_ELEMENTS: i64 = 100_000_000;
 const LIST: Wants = Wants::Array;
 
 pub const FUNCTIONS: &[Function] = &[
@@ -46,7 +46,8 @@ pub const FUNCTIONS: &[Function] = &[
     scalar("#subscript", |call| indexed(call, 0, true)),
     scalar("get", |call| indexed(call, 0, false)),
     scalar("element_at try_element_at", |call| {
-        let ([whole, key], is_strict) = (call.take([Any, Any])?, call.name == "element_at");
+        let [whole, key] = call.take([Any, Any])?;
+        let is_strict = call.name == "element_at";
         match types::map_parts(&whole.data_type) {
             Some((own, _)) => alike([own, &key.data_type]).and_then(|_| call.forward("#map_value")),
             None if common_type(&key.data_type, &DataType::Int32) == Some(DataType::Int32) => {
@@ -139,7 +140,8 @@ pub const FUNCTIONS: &[Function] = &[
             code!(|batch| {
                 let nulls = any_null(&[batch.columns[0].clone(), batch.columns[3].clone()]);
                 Pool::new(batch, &batch.columns[..1], &batch.columns[1..3])?.lists(nulls, |pool, row, out| {
-                    let (all, index) = (pool.range(0, row), int(batch, 3, row));
+                    let all = pool.range(0, row);
+                    let index = int(batch, 3, row);
                     position(&all, index, 1)?;
                     // Past either end of the array, nulls fill the gap.
                     let distance = bounded(i64::from(index).abs() - 1)?;
@@ -199,7 +201,8 @@ pub const FUNCTIONS: &[Function] = &[
         same_type(&call, "array_except", pair(&call)?, code!(|batch| set(batch, Some(false))))
     }),
     scalar("arrays_overlap", |call| {
-        let (site, lists) = (call.site, pair(&call)?);
+        let site = call.site;
+        let lists = pair(&call)?;
         let size = |name: &str, arguments| site.call("size", vec![site.call(name, arguments)?]);
         let above = |a, b| Ok::<_, base::Error>(site.compare(a, datafusion::logical_expr::Operator::Gt, b)?.expr);
         let shares = above(size("array_compact", vec![site.call("array_intersect", lists.clone())?])?, 0.into())?;
@@ -263,11 +266,9 @@ pub const FUNCTIONS: &[Function] = &[
             call.take([LIST, Int, Int])?.into(),
             code!(|batch| {
                 Pool::lists_of(batch, 1)?.lists(any_null(batch.columns), |pool, row, out| {
-                    let (all, length) = (
-                        pool.range(0, row),
-                        usize::try_from(int(batch, 2, row))
-                            .map_err(|_| error!("a slice's length cannot be negative"))?,
-                    );
+                    let all = pool.range(0, row);
+                    let length = usize::try_from(int(batch, 2, row))
+                        .map_err(|_| error!("a slice's length cannot be negative"))?;
                     out.extend(
                         position(&all, int(batch, 1, row), 1)?.map_or(0..0, |start| start..all.end).take(length),
                     );
@@ -301,10 +302,10 @@ pub const FUNCTIONS: &[Function] = &[
         let mut arguments = call.some(2, &[LIST, Text, Text])?;
         arguments[0] = call.site.cast(arguments[0].clone(), &types::list_of(TEXT))?;
         kernel!(call, "array_join", arguments, TEXT, |batch| {
-            let (lists, nulls) = (batch.columns[0].as_list::<i32>(), any_null(batch.columns));
-            let (texts, text) = (lists.values().as_string_view(), |at: usize, row| {
-                batch.columns.get(at).map(|column| column.as_string_view().value(row))
-            });
+            let lists = batch.columns[0].as_list::<i32>();
+            let nulls = any_null(batch.columns);
+            let texts = lists.values().as_string_view();
+            let text = |at: usize, row| batch.columns.get(at).map(|column| column.as_string_view().value(row));
             let join = |row| {
                 let parts: Vec<_> = range(lists, row)
                     .filter_map(|at| texts.is_valid(at).then(|| texts.value(at)).or(text(2, row)))
@@ -320,6 +321,7 @@ pub const FUNCTIONS: &[Function] = &[
     scalar("sequence", super::sequence::sequence),
 ];
 
+/// Returns the indexes of a row's elements among the list's values. The range is empty for a null row.
 pub fn range(list: &ListArray, row: usize) -> Range<usize> {
     let start = list.offsets()[row] as usize;
     start..if list.is_null(row) { start } else { list.offsets()[row + 1] as usize }
@@ -333,7 +335,7 @@ pub fn element_type(list: &Value) -> DataType {
     element_of(&list.data_type)
 }
 
-/// The batch's result, from its parts.
+/// Builds a list array of the batch's result type.
 pub fn list(
     batch: &Batch,
     offsets: OffsetBuffer<i32>,
@@ -344,7 +346,8 @@ pub fn list(
     shared(ListArray::try_new(element.clone(), offsets, values, nulls)?)
 }
 
-/// The elements of several arrays side by side, the shorter padded with nulls.
+/// Lines up the elements of several arrays, padding the shorter with nulls. Returns the offsets and a column for each
+/// array.
 pub fn zipped(lists: &[ArrayRef], rows: usize) -> Result<(OffsetBuffer<i32>, Vec<ArrayRef>)> {
     let longest = |row| lists.iter().map(|list| range(list.as_list(), row).len()).max().unwrap_or(0);
     let padded = |list: &ArrayRef| {
@@ -360,19 +363,21 @@ fn int(batch: &Batch, column: usize, row: usize) -> i32 {
     batch.columns[column].as_primitive::<Int32Type>().value(row)
 }
 
-/// A constant argument.
+/// Reads a boolean argument that is the same in every row.
 fn flag(batch: &Batch, column: usize) -> bool {
     batch.columns[column].as_boolean().iter().next() == Some(Some(true))
 }
 
+/// Checks a number of elements against the limit. A negative number counts as 0.
 pub fn bounded(count: i64) -> Result<usize> {
-    if count > MOST_ELEMENTS {
-        Err(error!("a function may make an array of at most {MOST_ELEMENTS} elements"))
+    if count > MAX_ELEMENTS {
+        Err(error!("a function may make an array of at most {MAX_ELEMENTS} elements"))
     } else {
         Ok(count.max(0) as usize)
     }
 }
 
+/// Calls a kernel whose result is an array with the element type of its first argument.
 pub fn same_type(
     call: &Call,
     name: &'static str,
@@ -387,11 +392,11 @@ fn pair(call: &Call) -> Result<Vec<Value>> {
     Ok(call.site.unify(call.take([LIST, LIST])?.into())?.0)
 }
 
-/// An array and a value of its elements' type.
+/// Returns the call's array and value, cast so that the value has the type of the elements.
 fn with_element(call: &Call) -> Result<Vec<Value>> {
     let [list, element] = call.take([LIST, Any])?;
     let common = alike([&element_type(&list), &element.data_type])?;
-    // Only a search takes a decimal that is neither of the two types.
+    // Only `array_contains` may widen a decimal to the common type.
     let is_decimal = |data_type: &DataType| matches!(data_type, DataType::Decimal128(..));
     let own = [element_type(&list), element.data_type.clone()];
     if call.name != "array_contains" && own.iter().any(|own| is_decimal(own) && *own != common) {
@@ -400,7 +405,8 @@ fn with_element(call: &Call) -> Result<Vec<Value>> {
     Ok(vec![call.site.cast(list, &types::list_of(common.clone()))?, call.site.cast(element, &common)?])
 }
 
-/// The place of an index that counts from `first`. From 1, a negative one counts from the end.
+/// Finds the element at an index that counts from `first`. If `first` is 1, a negative index counts from the end.
+/// Returns None if the index is outside the array.
 fn position(all: &Range<usize>, index: i32, first: i32) -> Result<Option<usize>> {
     let at = match (first, index) {
         (1, 0) => bail!("this function counts from 1, or from -1 at the end"),
@@ -413,9 +419,12 @@ fn position(all: &Range<usize>, index: i32, first: i32) -> Result<Option<usize>>
 fn indexed(call: Call, first: i32, is_strict: bool) -> Result<Value> {
     let [list, index] = call.take([LIST, Int])?;
     kernel!(call, "element", [list.clone(), index, first.into(), is_strict.into()], element_type(&list), |batch| {
-        let (pool, nulls, is_strict) = (Pool::lists_of(batch, 1)?, any_null(batch.columns), flag(batch, 3));
+        let pool = Pool::lists_of(batch, 1)?;
+        let nulls = any_null(batch.columns);
+        let is_strict = flag(batch, 3);
         pool.elements(|row| {
-            let (all, index) = (pool.range(0, row), int(batch, 1, row));
+            let all = pool.range(0, row);
+            let index = int(batch, 1, row);
             if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
                 return Ok(None);
             }
@@ -439,12 +448,14 @@ fn sorted(batch: &Batch, options: SortOptions) -> Result<ArrayRef> {
     })
 }
 
-/// The first of each distinct element: of all the arrays, or those of the first that are or are not `in_second`.
+/// Keeps the first occurrence of each element. With `in_second` None, this is the union of the arrays; with true, their
+/// intersection; with false, their difference.
 fn set(batch: &Batch, in_second: Option<bool>) -> Result<ArrayRef> {
     let pool = Pool::lists_of(batch, batch.columns.len())?;
     let order = pool.order(SortOptions::default())?;
     pool.lists(any_null(batch.columns), |pool, row, out| {
-        let (start, first) = (out.len(), pool.range(0, row));
+        let start = out.len();
+        let first = pool.range(0, row);
         let mut all: Vec<usize> = pool.all(row).collect();
         all.sort_by(|a, b| order(*a, *b));
         let is_kept = |alike: &&[usize]| {

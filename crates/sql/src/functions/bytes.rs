@@ -1,7 +1,6 @@
 //! Binary values, and the encodings that lead to and from them.
 
 use base::{Error, Result, bail, error, names};
-use data::types;
 use datafusion::arrow::datatypes::DataType;
 
 use super::Wants::{Binary, Long, Text};
@@ -9,7 +8,7 @@ use super::rowwise::rowwise;
 use super::{Call, Function, scalar};
 use crate::value::Value;
 
-/// In this one, a character is a byte.
+/// In this character set, each byte is one character.
 const LATIN: &str = "ISO-8859-1";
 const CHARSETS: [&str; 7] = ["US-ASCII", LATIN, "UTF-8", "UTF-16", "UTF-16BE", "UTF-16LE", "UTF-32"];
 /// The text functions that take binary values too.
@@ -56,7 +55,8 @@ pub fn counts_bytes(call: &Call) -> bool {
 
 /// Calls a text function with each byte as one character.
 pub fn as_text(call: Call) -> Result<Value> {
-    let (site, is_pad) = (call.site, call.name.ends_with("pad"));
+    let site = call.site;
+    let is_pad = call.name.ends_with("pad");
     let call = call.defaults(2, is_pad.then(|| "\0".into()));
     let text = |value: Value| match types::is_binary(&value.data_type) {
         true => site.call("#decode", vec![value, LATIN.into()]),
@@ -104,7 +104,8 @@ fn decode(bytes: &[u8], charset: &str) -> Option<String> {
 }
 
 fn to_binary(call: Call) -> Result<Value> {
-    let (site, call) = (call.site, call.defaults(1, ["hex".into()]));
+    let site = call.site;
+    let call = call.defaults(1, ["hex".into()]);
     let [text, format] = call.take([Text, Text])?;
     if format.literal().is_some_and(|format| format.is_null()) {
         return site.cast(Value::null(), &DataType::Binary);

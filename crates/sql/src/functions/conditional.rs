@@ -1,10 +1,10 @@
 //! Conditions, nulls and casts.
 
 use base::{Result, error};
-use data::{Strictness, parse_type};
 use datafusion::arrow::array::{AsArray, new_null_array};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::logical_expr::Operator;
+use types::{Strictness, parse_type};
 
 use super::Wants::{Any, Boolean, Double, Int, Text};
 use super::rowwise::rowwise;

@@ -15,14 +15,15 @@ use crate::value::{Site, Value};
 pub const FUNCTIONS: &[Function] = &[
     aggregate("median", |it| percentile(it, it.call.take([Double])?[0].clone(), 0.5.into(), true)),
     aggregate("percentile", |it| {
-        let (mut given, site) = (it.call.some(2, &[Double, Any, Int])?, it.call.site);
+        let mut given = it.call.some(2, &[Double, Any, Int])?;
+        let site = it.call.site;
         let (value, share) = (given.remove(0), given.remove(0));
         let Some(times) = given.pop() else { return percentile(it, value, share, true) };
         let failure = site.call("raise_error", vec!["a percentile's frequency cannot be negative".into()])?;
         let repeated = site.call("array_repeat", vec![value, times.clone()])?;
         let all = collect(it, site.choose(vec![(times.expr.lt(lit(0)), failure)], repeated)?)?;
         let all = site.call("array_compact", vec![site.call("flatten", vec![all])?])?;
-        at_share(site, site.call("sort_array", vec![all])?, share, true)
+        percentile_of_sorted(site, site.call("sort_array", vec![all])?, share, true)
     }),
     aggregate("percentile_approx approx_percentile", |it| {
         let mut values = it.call.some(2, &[Any, Any, Long])?;
@@ -39,10 +40,11 @@ pub const FUNCTIONS: &[Function] = &[
         if below == above { below } else { (place.ceil() - place) * below + (place - place.floor()) * above }
     }),
     aggregate("percentile_cont percentile_disc", |it| {
-        let ([share], sorted) = (it.call.take([Any])?, ordered(it, Double)?);
-        at_share(it.call.site, sorted, share, it.call.name == "percentile_cont")
+        let [share] = it.call.take([Any])?;
+        let sorted = ordered(it, Double)?;
+        percentile_of_sorted(it.call.site, sorted, share, it.call.name == "percentile_cont")
     }),
-    // Of values that are as frequent, it gives the first in order.
+    // Among equally frequent values, `mode` gives the first in sort order.
     aggregate("mode", |it| {
         if !it.call.arguments.is_empty() {
             let value = it.call.some(1, &[Any, Boolean])?.remove(0);
@@ -67,7 +69,7 @@ pub const FUNCTIONS: &[Function] = &[
     rowwise!("#kurtosis", (values: &[f64]) -> f64 { standard_moment(values, 4).map(|moment| moment - 3.0) }),
 ];
 
-/// Nothing unless the values vary.
+/// Computes a standardised moment. Returns None if all values are equal.
 fn standard_moment(values: &[f64], power: i32) -> Option<f64> {
     let count = values.len() as f64;
     let mean = values.iter().sum::<f64>() / count;
@@ -75,12 +77,12 @@ fn standard_moment(values: &[f64], power: i32) -> Option<f64> {
     values.iter().any(|value| *value != values[0]).then(|| moment(power) / moment(2).powf(f64::from(power) / 2.0))
 }
 
-fn percentile(it: &mut Aggregation, value: Value, share: Value, is_exact: bool) -> Result<Value> {
+fn percentile(it: &mut Aggregation, value: Value, share: Value, interpolates: bool) -> Result<Value> {
     let site = it.call.site;
-    at_share(site, site.call("sort_array", vec![collect(it, value)?])?, share, is_exact)
+    percentile_of_sorted(site, site.call("sort_array", vec![collect(it, value)?])?, share, interpolates)
 }
 
-/// The values of the one key in `within group`, in its order.
+/// Collects the values of the one key in `within group` into an array, in that key's order.
 fn ordered(it: &mut Aggregation, wants: Wants) -> Result<Value> {
     let [SortKey { value, ascends, .. }] = &std::mem::take(&mut it.within_group)[..] else {
         bail!("expected `within group (order by …)`, with one key");
@@ -89,16 +91,18 @@ fn ordered(it: &mut Aggregation, wants: Wants) -> Result<Value> {
     it.call.site.call("sort_array", vec![all, (*ascends).into()])
 }
 
-/// `share` is a constant, or an array of them. `is_exact` interpolates; otherwise the result is one of the values.
-fn at_share(site: Site, sorted: Value, share: Value, is_exact: bool) -> Result<Value> {
+/// Picks a percentile from a sorted array. `share` is a constant from 0 to 1, or an array of them. Unless
+/// `interpolates` is set, the result is one of the values.
+fn percentile_of_sorted(site: Site, sorted: Value, share: Value, interpolates: bool) -> Result<Value> {
     if share.expr.any_column_refs() {
         bail!("the share must be a constant");
     }
     let one = |share: Value| {
-        let (size, share) = (site.call("size", vec![sorted.clone()])?, site.coerce(share, &DataType::Float64)?);
+        let size = site.call("size", vec![sorted.clone()])?;
+        let share = site.coerce(share, &DataType::Float64)?;
         let at =
             |name: &str| site.call("get", vec![sorted.clone(), site.call(name, vec![size.clone(), share.clone()])?]);
-        match is_exact {
+        match interpolates {
             true => {
                 site.call("#interpolate", vec![at("#place_below")?, at("#place_above")?, size.clone(), share.clone()])
             }
@@ -115,7 +119,7 @@ fn at_share(site: Site, sorted: Value, share: Value, is_exact: bool) -> Result<V
     }
 }
 
-/// Where a share of the way from the first value to the last lies.
+/// Returns the fractional index of a percentile among `count` sorted values.
 fn place(count: i32, share: f64) -> Result<f64> {
     if (0.0..=1.0).contains(&share) {
         Ok(f64::from(count - 1) * share)

@@ -17,7 +17,8 @@ use crate::value::Value;
 
 pub const FUNCTIONS: &[Function] = &[
     aggregate("approx_count_distinct", |it| {
-        let (given, site) = (it.call.some(1, &[Any, Double])?, it.call.site);
+        let given = it.call.some(1, &[Any, Double])?;
+        let site = it.call.site;
         let bits = match given.get(1).map_or(Value::from(0.05), |error| error.clone().folded()).literal() {
             Some(ScalarValue::Float64(Some(error))) => (2.0 * (1.106 / error).log2()).ceil(),
             _ => bail!("the relative error must be a constant"),
@@ -58,7 +59,7 @@ fn sigma(share: f64) -> f64 {
     share + (1..32).map(|k| share.powf(2f64.powi(k)) * 2f64.powi(k - 1)).sum::<f64>()
 }
 
-/// Gives a register for each value of a hash's first `bits`.
+/// The aggregate that builds a HyperLogLog sketch. The first `bits` bits of a hash choose its register.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Sketch {
     pub bits: u32,
@@ -89,7 +90,7 @@ impl AggregateUDFImpl for Sketch {
     }
 }
 
-/// Each holds the furthest place of a first 1 in the rest of its hashes.
+/// Each register holds the highest position of the first 1 bit in the remaining bits of its hashes.
 #[derive(Debug)]
 struct Registers(Vec<u8>);
 
@@ -105,7 +106,9 @@ impl Accumulator for Registers {
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> datafusion::error::Result<()> {
         for other in states[0].as_binary::<i32>().iter().flatten() {
-            self.0.iter_mut().zip(other).for_each(|(own, other)| *own = (*own).max(*other));
+            for (own, other) in self.0.iter_mut().zip(other) {
+                *own = (*own).max(*other);
+            }
         }
         Ok(())
     }

@@ -1,7 +1,6 @@
 //! Digests, and Spark's two hashes of any values.
 
 use base::{Result, bail};
-use data::types;
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, Int32Array, Int64Array};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Decimal128Type, Int32Type, Int64Type, TimeUnit};
@@ -28,25 +27,25 @@ pub const FUNCTIONS: &[Function] = &[
     }),
 ];
 
-/// From bytes and a seed.
+/// Hashes bytes with a seed.
 type Hash = fn(&[u8], u64) -> u64;
-/// From a row and a seed.
+/// Hashes the row at an index with a seed.
 type Hasher = Box<dyn Fn(usize, u64) -> u64>;
 
-/// Each value's hash is the seed of the next, and a null leaves it as it is.
+/// Hashes each row. Each value's hash is the seed of the next, and a null leaves the seed unchanged.
 fn hashes(batch: &Batch, hash: Hash) -> Result<impl Iterator<Item = u64> + use<>> {
-    let all = in_turn(batch.columns, hash)?;
+    let all = chained_hasher(batch.columns, hash)?;
     Ok((0..batch.rows).map(move |row| all(row, 42)))
 }
 
-fn in_turn(columns: &[ArrayRef], hash: Hash) -> Result<Hasher> {
+fn chained_hasher(columns: &[ArrayRef], hash: Hash) -> Result<Hasher> {
     let hashers = columns.iter().map(|column| hasher(column, hash)).collect::<Result<Vec<_>>>()?;
     Ok(Box::new(move |row, seed| hashers.iter().fold(seed, |seed, hasher| hasher(row, seed))))
 }
 
 fn hasher(column: &ArrayRef, hash: Hash) -> Result<Hasher> {
     use DataType::*;
-    let bits = |width: DataType| hasher(&data::retype(&operators::normalise(column)?, &width)?, hash);
+    let bits = |width: DataType| hasher(&types::retype(&operators::normalise(column)?, &width)?, hash);
     let present: Hasher = match column.data_type() {
         Null => Box::new(|_, seed| seed),
         Boolean | Int8 | Int16 | Int32 | Date32 => {
@@ -63,7 +62,7 @@ fn hasher(column: &ArrayRef, hash: Hash) -> Result<Hasher> {
             let values = column.as_primitive::<Decimal128Type>().clone();
             Box::new(move |row, seed| match values.value(row) {
                 short if precision <= 18 => hash(&(short as i64).to_le_bytes(), seed),
-                // The fewest bytes that keep the sign.
+                // A long decimal is hashed as the fewest bytes that keep its sign.
                 long => hash(&long.to_be_bytes()[((long ^ (long >> 127)).leading_zeros() as usize - 1) / 8..], seed),
             })
         }
@@ -72,7 +71,7 @@ fn hasher(column: &ArrayRef, hash: Hash) -> Result<Hasher> {
             let element = hasher(lists.values(), hash)?;
             Box::new(move |row, seed| range(&lists, row).fold(seed, |seed, at| element(at, seed)))
         }
-        Struct(_) => in_turn(column.as_struct().columns(), hash)?,
+        Struct(_) => chained_hasher(column.as_struct().columns(), hash)?,
         own if types::is_text(own) || types::is_binary(own) => {
             let values = cast(column, &BinaryView)?.as_binary_view().clone();
             Box::new(move |row, seed| hash(values.value(row), seed))
@@ -85,7 +84,7 @@ fn hasher(column: &ArrayRef, hash: Hash) -> Result<Hasher> {
     ))
 }
 
-/// Unlike the standard one, Spark's mixes each of the last bytes as a signed word of its own.
+/// Computes Spark's Murmur3. Unlike the standard one, it mixes each trailing byte as a signed word of its own.
 fn murmur3(bytes: &[u8], seed: u64) -> u64 {
     let (words, rest) = bytes.as_chunks();
     let words = words.iter().map(|word| u32::from_le_bytes(*word)).chain(rest.iter().map(|byte| *byte as i8 as u32));

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use data::types;
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, ListArray, UInt32Array};
 use datafusion::arrow::buffer::OffsetBuffer;
 use datafusion::arrow::compute::{interleave, nullif, take, take_arrays};
@@ -19,12 +18,12 @@ use serde::{Deserialize, Serialize};
 use super::arrays::range;
 use crate::value::Value;
 
-/// With an array alone, it maps each element. With a start too, it folds the elements into that.
+/// The function that applies a lambda. Given only an array, it maps each element. Given a start value too, it folds.
 #[derive(Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Apply {
-    #[serde(with = "data::wire")]
+    #[serde(with = "runtime::wire")]
     parameters: Vec<FieldRef>,
-    #[serde(with = "data::wire")]
+    #[serde(with = "runtime::wire")]
     result_type: DataType,
     #[serde(skip, default = "signature")]
     signature: HigherOrderSignature,
@@ -34,7 +33,8 @@ fn signature() -> HigherOrderSignature {
     HigherOrderSignature::variadic_any(Volatility::Immutable)
 }
 
-/// `values` are the array and perhaps a start; `parameters` are the element, after what is folded so far.
+/// Builds a call of [`Apply`]. To map, `values` is the array and `parameters` the element. To fold, `values` are the
+/// array and the start, and `parameters` the accumulator and the element.
 pub fn apply(values: Vec<Value>, parameters: Vec<FieldRef>, body: Value) -> Value {
     let result_type = if values.len() == 1 { types::list_of(body.data_type) } else { body.data_type };
     let lambda = Expr::Lambda(Lambda::new(parameters.iter().map(|field| field.name().clone()).collect(), body.expr));
@@ -44,7 +44,7 @@ pub fn apply(values: Vec<Value>, parameters: Vec<FieldRef>, body: Value) -> Valu
     Value::new(Expr::HigherOrderFunction(HigherOrderFunction::new(Arc::new(function), arguments)), result_type)
 }
 
-/// A lambda's parameter, and the value that reads it.
+/// Returns the field of a lambda's parameter, and the value that reads it.
 pub fn variable(name: String, data_type: DataType) -> (FieldRef, Value) {
     let field = types::field(&name, data_type.clone());
     (field.clone(), Value::new(Expr::LambdaVariable(LambdaVariable::new(name, Some(field))), data_type))
@@ -112,7 +112,9 @@ impl HigherOrderUDFImpl for Apply {
             let pairs: Vec<_> =
                 (0..list.len()).filter_map(|row| Some(pair(row, range(list, row).nth(step)?))).collect();
             let mut sources: Vec<_> = (0..list.len()).map(|row| (0, row)).collect();
-            pairs.iter().enumerate().for_each(|(at, (row, _))| sources[*row as usize] = (1, at));
+            for (at, (row, _)) in pairs.iter().enumerate() {
+                sources[*row as usize] = (1, at);
+            }
             folded = interleave(&[&folded, &evaluate(&pairs, Some(&folded))?], &sources)?;
         }
         Ok(ColumnarValue::Array(nullif(

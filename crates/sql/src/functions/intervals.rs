@@ -34,7 +34,7 @@ fn micros(hours: i32, minutes: i32, seconds: f64) -> Option<i64> {
     whole.checked_add((seconds * 1e6).round() as i64).filter(|_| seconds.abs() < 1e12)
 }
 
-/// `part` is the name of the function that takes it from a timestamp.
+/// Extracts a part of an interval. `part` names the function that extracts the same part of a timestamp.
 pub fn extract(site: Site, part: &str, interval: Value) -> Result<Value> {
     let (size, within) = match (part, &interval.data_type) {
         ("day", &DAYS | &DURATION) => (MICROS_PER_DAY, i64::MAX),

@@ -7,13 +7,14 @@ use fancy_regex::Regex;
 
 use super::rowwise::Compiled;
 
-/// What ends a line.
+/// The characters that end a line.
 const BREAKS: &str = r"\n\r\x{85}\x{2028}\x{2029}";
 const END: &str = r"(?=(?:\r\n|(?<!\r)\n|[\r\x{85}\x{2028}\x{2029}])?\z)";
 const LINE_END: &str = r"(?=(?<!\r)\n|[\r\x{85}\x{2028}\x{2029}]|\z)";
 const LINE_START: &str = r"(?:\A|(?<=[\n\x{85}\x{2028}\x{2029}])|(?<=\r)(?!\n))(?!\z)";
 
-/// Each class that an escape stands for; in capitals it stands for the rest. Java's know only ASCII.
+/// Each escape with the character class that it stands for. A capital letter negates the class. Java's `\d`, `\w`, `\s`
+/// and POSIX classes match only ASCII.
 const CLASSES: [(&str, &str); 18] = [
     ("d", "[:digit:]"),
     ("w", "[:word:]"),
@@ -71,7 +72,10 @@ impl Translation<'_> {
                 self.copy(usize::from(self.rest.starts_with('^')));
                 self.copy(usize::from(self.rest.starts_with(']')));
             }
-            ']' if in_class => (self.classes, _) = (self.classes - 1, self.regex.push(c)),
+            ']' if in_class => {
+                self.classes -= 1;
+                self.regex.push(c);
+            }
             // Doubled, these two would combine classes.
             '~' | '-' if in_class && self.regex.ends_with(c) => self.regex.extend(['\\', c]),
             // Without the flag u, Java ignores the case of ASCII letters alone.
@@ -83,7 +87,10 @@ impl Translation<'_> {
             }
             _ if in_class => self.regex.push(c),
             '(' => self.group()?,
-            ')' => (_, _) = (self.flags.pop(), self.regex.push(c)),
+            ')' => {
+                self.flags.pop();
+                self.regex.push(c);
+            }
             '{' if !self.rest.starts_with(|c: char| c.is_ascii_digit()) => {
                 return Err(error!("`{{` starts a count of repeats").hint(r"write the bracket itself as \\{"));
             }
@@ -138,8 +145,8 @@ impl Translation<'_> {
                 self.rest = after;
             }
             '0' => {
-                let most = if self.rest.starts_with(['0', '1', '2', '3']) { 3 } else { 2 };
-                let digits = self.rest.bytes().take(most).take_while(|byte| (b'0'..b'8').contains(byte)).count();
+                let max_digits = if self.rest.starts_with(['0', '1', '2', '3']) { 3 } else { 2 };
+                let digits = self.rest.bytes().take(max_digits).take_while(|byte| (b'0'..b'8').contains(byte)).count();
                 self.regex += &format!(r"\x{:02x}", u8::from_str_radix(&self.rest[..digits], 8)?);
                 self.skip(digits);
             }
@@ -172,14 +179,14 @@ impl Compiled for Java {
     fn compile(text: &str) -> Result<Self> {
         // A clone shares the compiled program, which would otherwise be made again for every batch.
         thread_local!(static RECENT: RefCell<Vec<(String, Regex)>> = const { RefCell::new(Vec::new()) });
-        const MOST_RECENT: usize = 64;
+        const MAX_RECENT: usize = 64;
         RECENT.with_borrow_mut(|recent| {
             if let Some((_, regex)) = recent.iter().find(|(known, _)| known == text) {
                 return Ok(Self(regex.clone()));
             }
             let regex =
                 translate(text).map_err(|error| error.within(format_args!("the regular expression `{text}`")))?;
-            recent.truncate(MOST_RECENT);
+            recent.truncate(MAX_RECENT);
             recent.insert(0, (text.to_owned(), regex.clone()));
             Ok(Self(regex))
         })
@@ -195,7 +202,8 @@ impl Java {
             .ok_or_else(|| error!("the regular expression has {} groups, and no group {group}", count - 1))
     }
 
-    /// Unlike Rust, Java finds an empty match directly after another match.
+    /// Visits each match until `visit` returns false. Unlike Rust, Java finds an empty match directly after another
+    /// match.
     fn each(&self, text: &str, mut visit: impl FnMut(std::ops::Range<usize>) -> Result<bool>) -> Result<()> {
         let mut from = 0;
         while from <= text.len()
@@ -215,7 +223,8 @@ impl Java {
         Ok(())
     }
 
-    /// After an empty match, Java tries again between the two halves of an emoji, and spoils it.
+    /// Fails if the regex would match between the two UTF-16 halves of an emoji. After an empty match Java tries there,
+    /// and breaks the character.
     fn refuse_halving(&self) -> Result<()> {
         const HALF: &str = "\u{fffd}";
         match self.0.find_from_pos(&HALF.repeat(2), HALF.len())? {
@@ -241,12 +250,16 @@ impl Java {
 
     pub fn groups<'t>(&self, text: &'t str, group: i32) -> Result<Vec<&'t str>> {
         let mut all = Vec::new();
-        self.each(text, |found| self.group_at(text, &found, group).map(|group| all.push(group)).map(|()| true))?;
+        self.each(text, |found| {
+            all.push(self.group_at(text, &found, group)?);
+            Ok(true)
+        })?;
         Ok(all)
     }
 
     pub fn replace(&self, text: &str, replacement: &str) -> Result<String> {
-        let (mut result, mut copied) = (String::new(), 0);
+        let mut result = String::new();
+        let mut copied = 0;
         self.each(text, |found| {
             result += &text[copied..found.start];
             copied = found.end;
@@ -265,7 +278,8 @@ impl Java {
                             .map(|digit| group * 10 + digit)
                             .filter(|longer| self.group(*longer).is_ok())
                         {
-                            (group, _) = (longer, chars.next());
+                            group = longer;
+                            chars.next();
                         }
                         result += self.group_at(text, &found, group)?;
                     }
@@ -287,7 +301,8 @@ impl Java {
             let cuts: Vec<_> = [0].into_iter().chain(starts).chain([text.len()]).collect();
             return Ok(cuts.windows(2).map(|cut| &text[cut[0]..cut[1]]).collect());
         }
-        let (mut parts, mut start) = (Vec::new(), 0);
+        let mut parts = Vec::new();
+        let mut start = 0;
         self.each(text, |found| {
             let has_room = limit <= 0 || parts.len() + 1 < limit as usize;
             if has_room && found.end > 0 {

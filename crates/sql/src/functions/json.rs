@@ -1,14 +1,14 @@
-//! JSON text.
+//! Functions that read and write JSON text.
 
 use std::rc::Rc;
 
 use base::time::{Moment, Pattern};
 use base::{Error, Result, bail, error, names};
-use data::format::{Notation, Style, json_writer_with};
-use data::tree::parse_json;
-use data::{Caster, Spellings, Strictness, TextBuilder, parse_schema, parse_type, types};
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::DataType;
+use types::format::{Notation, Style, json_writer_with};
+use types::tree::parse_json;
+use types::{Caster, Spellings, Strictness, TextBuilder, parse_schema, parse_type};
 
 use super::Wants::{Any, Map, Text};
 use super::json_path::Path;
@@ -17,22 +17,24 @@ use super::json_tree::{Json, is_non_number, quoted};
 use super::rowwise::{rowwise, shared};
 use super::{Call, Function, scalar};
 use crate::kernel::Batch;
-use crate::operators::has_unspelt_interval;
+use crate::operators::has_unprintable_interval;
 use crate::value::{Value, has_part};
 
-/// In the order in which a kernel gets them, after its value.
+/// The options of `from_json` and `to_json`, in the order in which a kernel gets them after its value.
 const OPTIONS: [&str; 4] = ["dateFormat", "timestampFormat", "ignoreNullFields", "mode"];
 
 pub const FUNCTIONS: &[Function] = &[
     scalar("from_json", |call| {
-        let (mut given, zone) = (call.some(2, &[Text, Text, Map])?, call.site.zone());
+        let mut given = call.some(2, &[Text, Text, Map])?;
+        let zone = call.site.zone();
         let spelt = call.constant_text(1)?;
         let result_type = parse_type(&spelt, zone).or_else(|_| parse_schema(&spelt, zone).map(DataType::Struct))?;
         if !result_type.is_nested() {
             bail!("expected the type of a struct, an array or a map");
         }
         kernel!(call, "from_json", with_options(&call, given.remove(0), given.get(1))?, result_type, |batch| {
-            let (to, spellings) = (batch.result_type, spellings(batch)?);
+            let to = batch.result_type;
+            let spellings = spellings(batch)?;
             let fitted = |text: &str| {
                 let value = match (Json::parse(text, NonNumbers), to) {
                     _ if text.trim().is_empty() => return None,
@@ -50,11 +52,11 @@ pub const FUNCTIONS: &[Function] = &[
     }),
     scalar("to_json", |call| {
         let mut given = call.some(1, &[Any, Map])?;
-        let (value, has_nested_keys) =
-            (given.remove(0), |part: &DataType| types::map_parts(part).is_some_and(|(key, _)| key.is_nested()));
+        let value = given.remove(0);
+        let has_nested_keys = |part: &DataType| types::map_parts(part).is_some_and(|(key, _)| key.is_nested());
         if !value.data_type.is_nested() {
             bail!("expected a struct, an array or a map, found {}", value.type_name());
-        } else if has_unspelt_interval(&value.data_type) || has_part(&value.data_type, &has_nested_keys) {
+        } else if has_unprintable_interval(&value.data_type) || has_part(&value.data_type, &has_nested_keys) {
             bail!("{} has no form in JSON", value.type_name());
         }
         kernel!(call, "to_json", with_options(&call, value, given.first())?, types::TEXT, |batch| {
@@ -63,7 +65,8 @@ pub const FUNCTIONS: &[Function] = &[
             let keeps_nulls = option(batch, "ignoreNullFields").is_some_and(|ignores| names::same(ignores, "false"));
             let writer =
                 json_writer_with(&batch.columns[0], &Notation { style: Style::Spark, spellings }, keeps_nulls)?;
-            let (mut texts, mut text) = (TextBuilder::with_capacity(batch.rows), Vec::new());
+            let mut texts = TextBuilder::with_capacity(batch.rows);
+            let mut text = Vec::new();
             for row in 0..batch.rows {
                 text.clear();
                 if writer.write(row, &mut text) { texts.push(str::from_utf8(&text)?) } else { texts.push_null() }
@@ -96,7 +99,8 @@ pub const FUNCTIONS: &[Function] = &[
         members(text).map(|members| members.into_iter().map(|(name, _)| name.into_owned()).collect::<Vec<_>>())
     }),
     scalar("schema_of_json", |call| {
-        let text = call.take([Text]).and_then(|_| call.constant_text(0))?;
+        call.take([Text])?;
+        let text = call.constant_text(0)?;
         let value = Json::parse(&text, NonNumbers).ok_or_else(|| error!("{} is not JSON", names::shown(&text)))?;
         Ok(schema(&[&value]).as_str().into())
     }),
@@ -106,7 +110,7 @@ fn members(text: &str) -> Option<Vec<(std::borrow::Cow<'_, str>, Json<'_>)>> {
     if let Json::Object(members) = Json::parse(text, ControlCharacters)? { Some(members) } else { None }
 }
 
-/// The value, and then each of the options as constant text or null.
+/// Returns a kernel's arguments: the value, and then each of [`OPTIONS`] as constant text or null.
 fn with_options(call: &Call, value: Value, options: Option<&Value>) -> Result<Vec<Value>> {
     let mut chosen = [None, None, None, None];
     if let Some(options) = options {
@@ -133,7 +137,8 @@ fn spellings(batch: &Batch) -> Result<Spellings> {
     Ok(Spellings { date: pattern("dateFormat")?, timestamp: pattern("timestampFormat")?, ..Spellings::default() })
 }
 
-/// What Spark keeps of a value for a type, as JSON. Nothing if it does not fit, which makes its field null.
+/// Returns, as JSON, what Spark keeps of a value for the type `to`. Returns None if it does not fit, which makes its
+/// field null.
 fn fitting(value: &Json, to: &DataType, spellings: &Spellings) -> Option<String> {
     let member = |name: &str, value: String| format!("{}:{value}", quoted(name));
     let inner = |value: &Json, to: &DataType| match value {
@@ -180,24 +185,29 @@ fn fitting(value: &Json, to: &DataType, spellings: &Spellings) -> Option<String>
     }
 }
 
-/// The one type that Spark infers for all the values.
+/// Returns the one type that Spark infers for all the values.
 fn schema(values: &[&Json]) -> String {
     let values: Vec<_> = values
         .iter()
         .filter(|value| !matches!(value, Json::Null | Json::Text(std::borrow::Cow::Borrowed(""))))
         .collect();
     let is_alike = values.iter().all(|value| std::mem::discriminant(**value) == std::mem::discriminant(*values[0]));
-    let (mut items, mut members, mut numbers) =
-        (Vec::new(), std::collections::BTreeMap::<_, Vec<_>>::new(), Vec::new());
+    let mut items = Vec::new();
+    let mut members = std::collections::BTreeMap::<_, Vec<_>>::new();
+    let mut numbers = Vec::new();
     for value in &values {
         match value {
             Json::Array(own) => items.extend(own),
-            Json::Object(own) => own.iter().for_each(|(name, value)| members.entry(name).or_default().push(value)),
+            Json::Object(own) => {
+                for (name, value) in own {
+                    members.entry(name).or_default().push(value);
+                }
+            }
             Json::Number(digits) => numbers.push(digits.trim_start_matches('-')),
             _ => {}
         }
     }
-    let most_digits = numbers.iter().map(|digits| digits.len()).max().unwrap_or(0);
+    let max_digits = numbers.iter().map(|digits| digits.len()).max().unwrap_or(0);
     match values.first().filter(|_| is_alike) {
         Some(Json::Array(_)) => format!("ARRAY<{}>", schema(&items)),
         Some(Json::Object(_)) => {
@@ -206,8 +216,8 @@ fn schema(values: &[&Json]) -> String {
         }
         Some(Json::Boolean(_)) => "BOOLEAN".into(),
         Some(Json::Number(_)) if numbers.iter().all(|digits| digits.parse::<i64>().is_ok()) => "BIGINT".into(),
-        Some(Json::Number(_)) if most_digits <= 38 && numbers.concat().bytes().all(|byte| byte.is_ascii_digit()) => {
-            format!("DECIMAL({most_digits},0)")
+        Some(Json::Number(_)) if max_digits <= 38 && numbers.concat().bytes().all(|byte| byte.is_ascii_digit()) => {
+            format!("DECIMAL({max_digits},0)")
         }
         Some(Json::Number(_)) => "DOUBLE".into(),
         _ => "STRING".into(),

@@ -11,15 +11,15 @@ enum Step {
     Every,
 }
 
-/// How what is found will be written, which depends on the `[*]` before it.
+/// How a match is written, which depends on the `[*]` steps before it.
 #[derive(Clone, Copy, PartialEq)]
-enum Manner {
+enum OutputStyle {
     Alone,
     InArray,
     Flattened,
 }
 
-/// Nothing for a text that is not a path, which finds nothing.
+/// A parsed path. It holds None if the text is not a valid path, and then matches nothing.
 pub struct Path(Option<Vec<Step>>);
 
 impl Compiled for Path {
@@ -50,33 +50,33 @@ fn steps(mut path: &str) -> Option<Vec<Step>> {
 impl Path {
     pub fn find(&self, value: &Json) -> Option<String> {
         let mut found = Vec::new();
-        write(value, self.0.as_ref()?, Manner::Alone, &mut found).then(|| found.concat())
+        write(value, self.0.as_ref()?, OutputStyle::Alone, &mut found).then(|| found.concat())
     }
 }
 
-/// Adds what the steps lead to, and says whether that is anything.
-fn write(value: &Json, steps: &[Step], manner: Manner, out: &mut Vec<String>) -> bool {
-    let each = |items: &[Json], steps: &[Step], manner, out: &mut Vec<String>| {
-        items.iter().filter(|item| write(item, steps, manner, out)).count()
+/// Appends the values that the steps lead to. Returns whether there were any.
+fn write(value: &Json, steps: &[Step], style: OutputStyle, out: &mut Vec<String>) -> bool {
+    let each = |items: &[Json], steps: &[Step], style, out: &mut Vec<String>| {
+        items.iter().filter(|item| write(item, steps, style, out)).count()
     };
     match (value, steps) {
-        (Json::Array(items), []) if manner == Manner::Flattened => each(items, steps, manner, out) > 0,
+        (Json::Array(items), []) if style == OutputStyle::Flattened => each(items, steps, style, out) > 0,
         (_, []) => {
-            out.push(if manner == Manner::Alone { value.unquoted() } else { value.to_string() });
+            out.push(if style == OutputStyle::Alone { value.unquoted() } else { value.to_string() });
             true
         }
         (Json::Object(members), [Step::Name(name), rest @ ..]) => members
             .iter()
-            .any(|(own, value)| own == name && !matches!(value, Json::Null) && write(value, rest, manner, out)),
+            .any(|(own, value)| own == name && !matches!(value, Json::Null) && write(value, rest, style, out)),
         (Json::Array(items), [Step::Position(at), rest @ ..]) => {
-            let manner = if matches!(rest, [Step::Every, ..]) { Manner::InArray } else { manner };
-            items.get(*at).is_some_and(|item| write(item, rest, manner, out))
+            let style = if matches!(rest, [Step::Every, ..]) { OutputStyle::InArray } else { style };
+            items.get(*at).is_some_and(|item| write(item, rest, style, out))
         }
         (Json::Array(items), [Step::Every, rest @ ..]) => {
             let (inner, rest, keeps_brackets) = match rest {
-                [Step::Every, rest @ ..] => (Manner::Flattened, rest, true),
-                _ if manner == Manner::Flattened => (manner, rest, false),
-                _ => (Manner::InArray, rest, manner == Manner::InArray),
+                [Step::Every, rest @ ..] => (OutputStyle::Flattened, rest, true),
+                _ if style == OutputStyle::Flattened => (style, rest, false),
+                _ => (OutputStyle::InArray, rest, style == OutputStyle::InArray),
             };
             let mut parts = Vec::new();
             let count = each(items, rest, inner, &mut parts);

@@ -4,10 +4,10 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use data::format::{java_double, write_json_string};
+use types::format::{java_double, write_json_string};
 
-/// Spark takes a deeper text for one that is not JSON.
-const MOST_DEPTH: usize = 1000;
+/// Spark treats text that is nested deeper than this as invalid JSON.
+const MAX_DEPTH: usize = 1000;
 
 pub enum Json<'a> {
     Null,
@@ -18,7 +18,7 @@ pub enum Json<'a> {
     Object(Vec<(Cow<'a, str>, Json<'a>)>),
 }
 
-/// What a function takes beyond that.
+/// The further departure from standard JSON that a function accepts.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Leniency {
     /// Tabs and line breaks inside strings.
@@ -32,7 +32,7 @@ impl<'a> Json<'a> {
         Parser { rest: text, leniency }.value(0)
     }
 
-    /// A string without its quotes, or any other value as JSON.
+    /// Returns a string without its quotes, or any other value as JSON.
     pub fn unquoted(&self) -> String {
         if let Self::Text(text) = self { text.to_string() } else { self.to_string() }
     }
@@ -60,13 +60,16 @@ impl fmt::Display for Json<'_> {
             Self::Text(text) => f.write_str(&quoted(text)),
             Self::Array(items) => {
                 f.write_str("[")?;
-                items.iter().enumerate().try_for_each(|(at, item)| write!(f, "{}{item}", comma(at)))?;
+                for (at, item) in items.iter().enumerate() {
+                    write!(f, "{}{item}", comma(at))?;
+                }
                 f.write_str("]")
             }
             Self::Object(members) => {
                 f.write_str("{")?;
-                let mut members = members.iter().enumerate();
-                members.try_for_each(|(at, (name, value))| write!(f, "{}{}:{value}", comma(at), quoted(name)))?;
+                for (at, (name, value)) in members.iter().enumerate() {
+                    write!(f, "{}{}:{value}", comma(at), quoted(name))?;
+                }
                 f.write_str("}")
             }
         }
@@ -85,20 +88,24 @@ impl<'a> Parser<'a> {
 
     fn take(&mut self, symbol: char) -> bool {
         self.skip_spaces();
-        self.rest.strip_prefix(symbol).inspect(|rest| self.rest = rest).is_some()
+        let Some(rest) = self.rest.strip_prefix(symbol) else { return false };
+        self.rest = rest;
+        true
     }
 
     fn list<T>(&mut self, close: char, mut item: impl FnMut(&mut Self) -> Option<T>) -> Option<Vec<T>> {
         let mut items = Vec::new();
         while !self.take(close) {
-            (items.is_empty() || self.take(',')).then_some(())?;
+            if !items.is_empty() && !self.take(',') {
+                return None;
+            }
             items.push(item(self)?);
         }
         Some(items)
     }
 
     fn value(&mut self, depth: usize) -> Option<Json<'a>> {
-        if depth > MOST_DEPTH {
+        if depth > MAX_DEPTH {
             return None;
         } else if self.take('[') {
             return self.list(']', |parser| parser.value(depth + 1)).map(Json::Array);
@@ -126,7 +133,9 @@ impl<'a> Parser<'a> {
         let mut units: Vec<u16> = Vec::new();
         loop {
             let (plain, rest) = self.rest.split_at(self.rest.find([quote, '\\'])?);
-            (!refuses_controls || plain.bytes().all(|byte| byte >= b' ')).then_some(())?;
+            if refuses_controls && plain.bytes().any(|byte| byte < b' ') {
+                return None;
+            }
             if let Some(rest) = rest.strip_prefix(quote) {
                 self.rest = rest;
                 return Some(if units.is_empty() {

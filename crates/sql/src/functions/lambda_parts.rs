@@ -1,7 +1,6 @@
 //! The steps before and after a lambda, of which `filter`, `array_sort` and their kin are made.
 
 use base::{bail, error};
-use data::types;
 use datafusion::arrow::array::{Array, AsArray, Int32Array, StructArray, UInt32Array};
 use datafusion::arrow::buffer::OffsetBuffer;
 use datafusion::arrow::compute::take;
@@ -97,7 +96,7 @@ pub const FUNCTIONS: &[Function] = &[
     }),
 ];
 
-/// Each place with each before it.
+/// Pairs each index with every index before it.
 fn pairs(all: std::ops::Range<usize>) -> impl Iterator<Item = (usize, usize)> {
     all.clone().flat_map(move |later| (all.start..later).map(move |earlier| (later, earlier)))
 }

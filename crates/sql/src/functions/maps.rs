@@ -1,12 +1,12 @@
 //! Maps. Keys are never null, and a key that comes twice is an error.
 
 use base::{Result, bail};
-use data::{format, types};
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, UInt32Array, new_null_array,
 };
 use datafusion::arrow::compute::{SortOptions, take};
 use datafusion::arrow::datatypes::DataType;
+use types::format;
 
 use super::Wants::{self, Any, Map, Text};
 use super::arrays::{element_of, list, zipped};
@@ -79,20 +79,16 @@ pub const FUNCTIONS: &[Function] = &[
         let [map, key] = call.take([Map, Any])?;
         let own = types::map_parts(&map.data_type).map_or(DataType::Null, |(own, _)| own.clone());
         let key = if own.is_integer() && key.data_type.is_integer() { key } else { call.site.coerce(key, &own)? };
-        let (position, value) = (
-            call.site.call("array_position", vec![call.site.call("map_keys", vec![map.clone()])?, key])?,
-            types::map_parts(&map.data_type),
-        );
+        let position = call.site.call("array_position", vec![call.site.call("map_keys", vec![map.clone()])?, key])?;
+        let value = types::map_parts(&map.data_type);
         kernel!(
             call,
             "map_value",
             [map.clone(), position],
             value.map_or(DataType::Null, |(_, value)| value.clone()),
             |batch| {
-                let (map, positions) = (
-                    batch.columns[0].as_map(),
-                    batch.columns[1].as_primitive::<datafusion::arrow::datatypes::Int64Type>(),
-                );
+                let map = batch.columns[0].as_map();
+                let positions = batch.columns[1].as_primitive::<datafusion::arrow::datatypes::Int64Type>();
                 let place = |(position, start): (Option<i64>, &i32)| {
                     position.filter(|position| *position > 0).map(|position| *start as u32 + position as u32 - 1)
                 };
@@ -125,7 +121,7 @@ pub const FUNCTIONS: &[Function] = &[
     }),
 ];
 
-/// The one argument, with the types of its keys and its values.
+/// Returns the call's one argument, a map, with the types of its keys and its values.
 fn parts(call: &Call) -> Result<(Value, DataType, DataType)> {
     let [map] = call.take([Map])?;
     let (key, value) = types::map_parts(&map.data_type)

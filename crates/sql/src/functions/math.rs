@@ -1,11 +1,11 @@
-//! Maths.
+//! Mathematical functions, rounding and random numbers.
 
 use base::number::Number;
 use base::{Result, error};
-use data::{Caster, Strictness};
 use datafusion::arrow::array::{ArrayRef, AsArray, Float64Array};
 use datafusion::arrow::datatypes::{DataType, Decimal128Type, Float64Type};
 use datafusion::logical_expr::Operator;
+use types::{Caster, Strictness};
 
 use super::Wants::{self, Any, Double, Int, Long};
 use super::rowwise::{rowwise, shared};
@@ -35,7 +35,8 @@ pub const FUNCTIONS: &[Function] = &[
     scalar("positive", |call| Ok(call.take([Wants::Number])?[0].clone())),
     scalar("mod", |call| call.take([Any, Any]).and_then(|[a, b]| call.site.arithmetic(a, Arithmetic::Remainder, b))),
     scalar("pmod", |call| {
-        let ([a, b], site) = (call.take([Any, Any])?, call.site);
+        let [a, b] = call.take([Any, Any])?;
+        let site = call.site;
         let rest = site.arithmetic(a, Arithmetic::Remainder, b.clone())?;
         let lifted =
             site.arithmetic(site.arithmetic(rest.clone(), Arithmetic::Add, b.clone())?, Arithmetic::Remainder, b)?;
@@ -48,9 +49,9 @@ pub const FUNCTIONS: &[Function] = &[
         let is_not_zero = call.site.compare(b.clone(), Operator::NotEq, 0i8.into())?.expr;
         call.site.choose(vec![(is_not_zero, call.site.arithmetic(a, operation, b)?)], Value::null())
     }),
-    scalar("try_add", |call| attempt(call, Arithmetic::Add)),
-    scalar("try_subtract", |call| attempt(call, Arithmetic::Subtract)),
-    scalar("try_multiply", |call| attempt(call, Arithmetic::Multiply)),
+    scalar("try_add", |call| try_arithmetic(call, Arithmetic::Add)),
+    scalar("try_subtract", |call| try_arithmetic(call, Arithmetic::Subtract)),
+    scalar("try_multiply", |call| try_arithmetic(call, Arithmetic::Multiply)),
     scalar("round bround", round),
     scalar("ceil ceiling floor", |call| match (call.arguments.len(), call.first_type()) {
         (1, DataType::Decimal128(..)) | (2, _) => round(call),
@@ -114,9 +115,11 @@ fn has_logarithm(x: f64) -> bool {
     x > 0.0 || x.is_nan()
 }
 
-/// Integers are computed as decimals, so that only the cast back can overflow.
-fn attempt(call: Call, operation: Arithmetic) -> Result<Value> {
-    let ([a, b], site) = (call.take([Any, Any])?, call.site);
+/// Plans `try_add`, `try_subtract` or `try_multiply`. Integers are computed as decimals, so that only the cast back can
+/// overflow, which gives null.
+fn try_arithmetic(call: Call, operation: Arithmetic) -> Result<Value> {
+    let [a, b] = call.take([Any, Any])?;
+    let site = call.site;
     let plain = site.arithmetic(a.clone(), operation, b.clone())?;
     if !plain.data_type.is_integer() {
         return Ok(plain);
@@ -146,9 +149,10 @@ fn convert_base(digits: &str, from: i32, to: i32) -> Result<Option<String>> {
     Ok(Some(text.into_iter().chain(is_negative.then_some('-')).rev().collect()))
 }
 
-/// `round`, `bround`, `floor` or `ceil`, to a constant number of digits.
+/// Plans `round`, `bround`, `floor` or `ceil`, to a constant number of digits.
 fn round(call: Call) -> Result<Value> {
-    let (site, name) = (call.site, call.name);
+    let site = call.site;
+    let name = call.name;
     let call = call.defaults(1, [0.into()]);
     let [number, digits] = call.take([Wants::Number, Int])?;
     if digits.literal().is_some_and(|digits| digits.is_null()) {
@@ -176,13 +180,13 @@ fn round(call: Call) -> Result<Value> {
     if own_type.is_integer() && is_half { site.cast(rounded, &own_type) } else { Ok(rounded) }
 }
 
-/// The constant arguments of a rounding kernel: how many digits stay, and the function's name.
+/// Returns the constant arguments of a rounding kernel: how many digits stay, and the function's name.
 fn rounding<'a>(batch: &Batch<'a>) -> (i32, &'a str) {
     let digits = batch.columns[1].as_primitive::<datafusion::arrow::datatypes::Int32Type>().values().first().copied();
     (digits.unwrap_or(0), batch.columns[2].as_string_view().iter().flatten().next().unwrap_or_default())
 }
 
-/// Drops the last `digits` of an integer.
+/// Drops the last `digits` of an integer, rounding as the function `name` does.
 fn drop_digits(value: i128, digits: i32, name: &str) -> i128 {
     let unit = 10i128.checked_pow(digits.max(0) as u32).unwrap_or(i128::MAX);
     let (below, rest) = (value.div_euclid(unit), value.rem_euclid(unit));
@@ -197,7 +201,8 @@ fn drop_digits(value: i128, digits: i32, name: &str) -> i128 {
 }
 
 fn round_decimals(batch: &Batch) -> Result<ArrayRef> {
-    let (values, (kept, name)) = (batch.columns[0].as_primitive::<Decimal128Type>(), rounding(batch));
+    let values = batch.columns[0].as_primitive::<Decimal128Type>();
+    let (kept, name) = rounding(batch);
     let zeros = 10i128.checked_pow((-kept).max(0) as u32).unwrap_or(0);
     let rounded = values.unary::<_, Decimal128Type>(|value| {
         drop_digits(value, i32::from(values.scale()) - kept, name).saturating_mul(zeros)
@@ -210,7 +215,8 @@ fn round_decimals(batch: &Batch) -> Result<ArrayRef> {
 
 /// Rounds the digits that the number prints with, as Spark does: 2.675 goes to 2.68.
 fn round_floats(batch: &Batch) -> Result<ArrayRef> {
-    let ((kept, name), caster) = (rounding(batch), Caster::new(batch.zone, Strictness::Ansi));
+    let (kept, name) = rounding(batch);
+    let caster = Caster::new(batch.zone, Strictness::Ansi);
     let mut buffer = ryu::Buffer::new();
     let mut round = |x: f64| {
         let number = Number::parse(buffer.format(x).as_bytes())?;

@@ -1,4 +1,4 @@
-//! The functions on offer. One is listed only if it gives Spark's answer.
+//! The built-in functions. One is listed only if it gives Spark's answer.
 
 mod aggregates;
 mod arrays;
@@ -38,15 +38,15 @@ use std::sync::{Arc, LazyLock};
 pub use aggregates::{ALL_KEYS, Aggregation, Frame, INPUT_ORDER, SortKey};
 pub use arrays::element_of;
 use base::{Error, Result, bail, error};
-use data::plan::column;
-use data::types::{self, TEXT, TIMESTAMP};
 use datafusion::arrow::datatypes::{DataType, Schema};
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::{ExprSchemable, ScalarUDF};
+use runtime::plan::column;
+use types::{TEXT, TIMESTAMP};
 
 pub use estimate::Sketch;
 pub use higher_order::{Apply, apply, variable};
-pub use sliding::Afresh;
+pub use sliding::Recomputed;
 pub use strictness::check_types;
 pub use time_windows::{TIME_WINDOW, TIME_WINDOWS};
 
@@ -77,14 +77,14 @@ const FAMILIES: &[(&str, &[Function])] = &[
 ];
 
 /// DataFusion's scalar functions, and then those of datafusion-spark, some of which have the same names.
-pub static BORROWED: LazyLock<Vec<Arc<ScalarUDF>>> = LazyLock::new(|| {
+pub static LIBRARY_SCALARS: LazyLock<Vec<Arc<ScalarUDF>>> = LazyLock::new(|| {
     let own =
         [datafusion::functions::all_default_functions(), datafusion::functions_nested::all_default_nested_functions()];
     [own.concat(), datafusion_spark::all_default_scalar_functions()].concat()
 });
 
 pub struct Function {
-    /// Separated by spaces. One that starts with `#` is for other functions to call.
+    /// The function's names, separated by spaces. A name that starts with `#` is internal, for other functions to call.
     names: &'static str,
     pub kind: Kind,
 }
@@ -137,7 +137,7 @@ impl Site {
     /// Calls a function of datafusion-spark, or else of DataFusion.
     fn library(&self, name: &str, arguments: Vec<Value>) -> Result<Value> {
         static LIBRARY: LazyLock<HashMap<&str, &Arc<ScalarUDF>>> =
-            LazyLock::new(|| BORROWED.iter().map(|function| (function.name(), function)).collect());
+            LazyLock::new(|| LIBRARY_SCALARS.iter().map(|function| (function.name(), function)).collect());
         let function = LIBRARY.get(name).ok_or_else(|| error!("DataFusion has no function `{name}`"))?;
         let stand_ins = arguments
             .iter()
@@ -158,7 +158,7 @@ fn wrong_types(arguments: &[Value]) -> Error {
     error!("it does not take ({})", arguments.iter().map(Value::type_name).collect::<Vec<_>>().join(", "))
 }
 
-/// What a function wants of an argument.
+/// The type that a function coerces an argument to.
 #[derive(Clone, Copy)]
 pub enum Wants {
     Any,
@@ -214,26 +214,26 @@ impl<'a> Call<'a> {
         self.site.coerce(value, &to)
     }
 
-    /// Exactly these arguments.
+    /// Requires exactly `N` arguments, and coerces each as `wants` says.
     fn take<const N: usize>(&self, wants: [Wants; N]) -> Result<[Value; N]> {
         self.count(N..=N)?;
         self.some(N, &wants)?.try_into().map_err(|_| wrong_types(&self.arguments))
     }
 
-    /// At least `least` of these arguments.
-    fn some(&self, least: usize, wants: &[Wants]) -> Result<Vec<Value>> {
-        self.count(least..=wants.len())?;
+    /// Requires from `min` to `wants.len()` arguments, and coerces each as `wants` says.
+    fn some(&self, min: usize, wants: &[Wants]) -> Result<Vec<Value>> {
+        self.count(min..=wants.len())?;
         self.arguments.iter().zip(wants).map(|(value, wants)| self.coerce(value.clone(), *wants)).collect()
     }
 
-    /// At least `least` arguments, of which all after the `first` are alike.
-    fn many(&self, least: usize, first: &[Wants], rest: Wants) -> Result<Vec<Value>> {
-        self.count(least..=usize::MAX)?;
+    /// Requires at least `min` arguments. Coerces the leading ones as `first` says, and all others to `rest`.
+    fn many(&self, min: usize, first: &[Wants], rest: Wants) -> Result<Vec<Value>> {
+        self.count(min..=usize::MAX)?;
         let wants = first.iter().chain(std::iter::repeat(&rest));
         self.arguments.iter().zip(wants).map(|(value, wants)| self.coerce(value.clone(), *wants)).collect()
     }
 
-    /// Fills in the last arguments, from the one at `from`, where they are not given.
+    /// Fills in the optional arguments that are missing. The first default belongs to the argument at index `from`.
     fn defaults(mut self, from: usize, defaults: impl IntoIterator<Item = Value>) -> Self {
         if let Some(given) = self.arguments.len().checked_sub(from) {
             self.arguments.extend(defaults.into_iter().skip(given));
@@ -250,12 +250,12 @@ impl<'a> Call<'a> {
         self.arguments.first().map_or(DataType::Null, |value| value.data_type.clone())
     }
 
-    /// The same arguments, to another function.
+    /// Calls another function with the same arguments.
     fn forward(self, name: &str) -> Result<Value> {
         self.site.call(name, self.arguments)
     }
 
-    /// The library's function of the same name.
+    /// Calls the function of the same name in datafusion-spark, or else in DataFusion.
     fn library<const N: usize>(&self, wants: [Wants; N]) -> Result<Value> {
         self.site.library(self.name, self.take(wants)?.into())
     }

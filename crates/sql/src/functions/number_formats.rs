@@ -3,7 +3,6 @@
 use std::rc::Rc;
 
 use base::{Result, bail, error, names};
-use data::types;
 use datafusion::arrow::datatypes::DataType;
 
 use super::Wants::{Any, Int, Number, Text};
@@ -27,7 +26,8 @@ pub const FUNCTIONS: &[Function] = &[
     scalar("to_char to_varchar", to_char),
     rowwise!("#to_char", (number: &str, picture: Rc<Picture>) -> String { picture.write(number) }),
     scalar("to_number try_to_number", |call| {
-        let ([text, written], picture) = (call.take([Text, Text])?, Picture::compile(&call.constant_text(1)?)?);
+        let [text, written] = call.take([Text, Text])?;
+        let picture = Picture::compile(&call.constant_text(1)?)?;
         let digits = call.site.call("#to_number", vec![text, written, (call.name == "to_number").into()])?;
         call.site.cast(digits, &decimal((picture.whole_digits() + picture.scale) as i32, picture.scale as i32, 0))
     }),
@@ -42,7 +42,8 @@ pub const FUNCTIONS: &[Function] = &[
 ];
 
 fn to_char(call: Call) -> Result<Value> {
-    let ([value, format], site) = (call.take([Any, Text])?, call.site);
+    let [value, format] = call.take([Any, Text])?;
+    let site = call.site;
     if types::is_date_or_time(&value.data_type) {
         return call.forward("date_format");
     }
@@ -61,7 +62,8 @@ fn to_char(call: Call) -> Result<Value> {
     site.call("#to_char", vec![number, format])
 }
 
-/// With commas between thousands. A half is rounded `to_even`, or else away from zero.
+/// Formats a number with `digits` after the point and commas between thousands. A half is rounded to even if `to_even`
+/// is set, and otherwise away from zero.
 pub fn fixed(number: &str, digits: usize, to_even: bool) -> Result<String> {
     let plain = if number.contains('E') { number.parse::<f64>()?.to_string() } else { number.to_owned() };
     let number = plain.as_str();
@@ -73,37 +75,40 @@ pub fn fixed(number: &str, digits: usize, to_even: bool) -> Result<String> {
         [first, ..] => *first > b'5',
         [] => false,
     };
-    if let Some(at) = kept.iter().rposition(|digit| *digit != b'9').filter(|_| rounds_up) {
+    if rounds_up && let Some(at) = kept.iter().rposition(|digit| *digit != b'9') {
         kept[at] += 1;
         kept[at + 1..].fill(b'0');
     }
     let (whole, fraction) = kept.split_at(kept.len() - digits);
     let whole = &whole[whole.iter().position(|digit| *digit != b'0').unwrap_or(whole.len() - 1)..];
     let thousands: Vec<_> = whole.rchunks(3).rev().map(String::from_utf8_lossy).collect();
-    let (sign, point) = (if parsed.negative { "-" } else { "" }, if digits > 0 { "." } else { "" });
+    let sign = if parsed.negative { "-" } else { "" };
+    let point = if digits > 0 { "." } else { "" };
     Ok(format!("{sign}{}{point}{}", thousands.join(","), String::from_utf8_lossy(fraction)))
 }
 
-/// The sign, the digits before the point without leading zeros, and those after it without trailing ones.
+/// Splits a number into whether it is negative, its whole digits without leading zeros, and its fraction without
+/// trailing ones.
 fn parts(number: &str) -> (bool, &str, &str) {
     let unsigned = number.trim_start_matches('-');
     let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
     (number.starts_with('-'), whole.trim_start_matches('0'), fraction.trim_end_matches('0'))
 }
 
-/// Such as `$#,##0.0#`.
+/// A pattern of Java's `DecimalFormat`, such as `$#,##0.0#`.
 struct JavaPattern {
     before: String,
     after: String,
-    least_whole: usize,
+    min_whole: usize,
     group: Option<usize>,
-    least_fraction: usize,
-    most_fraction: usize,
+    min_fraction: usize,
+    max_fraction: usize,
 }
 
 impl Compiled for JavaPattern {
     fn compile(text: &str) -> Result<Self> {
-        let (text, is_digit) = (if text.is_empty() { "#,##0" } else { text }, |c| "#0,.".contains(c));
+        let text = if text.is_empty() { "#,##0" } else { text };
+        let is_digit = |c| "#0,.".contains(c);
         let (before, rest) = text.split_at(text.find(is_digit).unwrap_or(0));
         let (digits, after) = rest.split_at(rest.find(|c| !is_digit(c)).unwrap_or(rest.len()));
         let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
@@ -119,24 +124,24 @@ impl Compiled for JavaPattern {
         Ok(Self {
             before: before.to_owned(),
             after: after.to_owned(),
-            least_whole: whole.matches('0').count().max(implies_zero.into()),
+            min_whole: whole.matches('0').count().max(implies_zero.into()),
             group: whole.rsplit_once(',').map(|(_, last)| last.len()).filter(|size| *size > 0),
-            least_fraction: fraction.matches('0').count().max((whole.is_empty()).into()),
-            most_fraction: fraction.len(),
+            min_fraction: fraction.matches('0').count().max((whole.is_empty()).into()),
+            max_fraction: fraction.len(),
         })
     }
 }
 
 impl JavaPattern {
     fn write(&self, number: &str) -> Result<String> {
-        let rounded = fixed(number, self.most_fraction, true)?.replace(',', "");
+        let rounded = fixed(number, self.max_fraction, true)?.replace(',', "");
         let (is_negative, whole, fraction) = parts(&rounded);
         let digits = match whole {
             "NaN" => return Ok(rounded),
             "∞" => whole.to_owned(),
             _ => {
-                let fraction = format!("{fraction:0<least$}", least = self.least_fraction);
-                let whole = format!("{whole:0>least$}", least = self.least_whole.max(fraction.is_empty().into()));
+                let fraction = format!("{fraction:0<least$}", least = self.min_fraction);
+                let whole = format!("{whole:0>least$}", least = self.min_whole.max(fraction.is_empty().into()));
                 let groups = whole.as_bytes().rchunks(self.group.unwrap_or(usize::MAX)).rev();
                 let point = if fraction.is_empty() { "" } else { "." };
                 groups.map(String::from_utf8_lossy).collect::<Vec<_>>().join(",") + point + &fraction
@@ -146,7 +151,7 @@ impl JavaPattern {
     }
 }
 
-/// Such as `S$9,990.00`.
+/// A number format of `to_char` and `to_number`, such as `S$9,990.00`.
 struct Picture {
     /// `S`, `MI` or `PR`, before the digits and after them.
     signs: [&'static str; 2],
@@ -189,12 +194,15 @@ impl Picture {
 
     /// A number that does not fit is written with `#` for each digit.
     fn write(&self, number: &str) -> String {
-        let ((is_negative, whole, fraction), width, scale) = (parts(number), self.whole_digits(), self.scale);
+        let (is_negative, whole, fraction) = parts(number);
+        let width = self.whole_digits();
+        let scale = self.scale;
         let (whole, fraction) = match whole.len() > width || fraction.len() > scale {
             true => ("#".repeat(width), "#".repeat(scale)),
             false => (format!("{whole:>width$}"), format!("{fraction:0<scale$}")),
         };
-        let (mut text, mut rest) = (String::from(if self.has_dollar { "$" } else { "" }), whole.as_str());
+        let mut text = String::from(if self.has_dollar { "$" } else { "" });
+        let mut rest = whole.as_str();
         for (at, group) in self.groups.iter().enumerate() {
             if at > 0 {
                 text.push(if text.ends_with(|c: char| c.is_ascii_digit()) { ',' } else { ' ' });
@@ -213,7 +221,7 @@ impl Picture {
                 _ => " ",
             }),
         };
-        // A sign stands against the digits.
+        // A sign goes directly beside the digits, inside any padding.
         text.insert_str(text.len() - text.trim_start().len(), before);
         if scale > 0 {
             text = text.strip_suffix(' ').map_or(text.clone(), |start| format!("{start}0")) + "." + &fraction;

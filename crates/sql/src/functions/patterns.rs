@@ -16,12 +16,14 @@ type Expression = Rc<Java>;
 pub const FUNCTIONS: &[Function] = &[
     scalar("like ilike", like),
     scalar("#like_several", |call| {
-        let (site, words) = (call.site, call.constant_text(0)?);
+        let site = call.site;
+        let words = call.constant_text(0)?;
         let name = if words.contains("ilike") { "ilike" } else { "like" };
         let tests =
             call.arguments[2..].iter().map(|pattern| site.call(name, vec![call.arguments[1].clone(), pattern.clone()]));
-        // One test that comes out this way decides the whole.
-        let (is_all, is_negated) = (words.ends_with("all"), words.starts_with("not"));
+        // The list is searched for one deciding result: a pattern that fails `all`, or one that satisfies `any`.
+        let is_all = words.ends_with("all");
+        let is_negated = words.starts_with("not");
         let is_decided = site.call(
             "array_contains",
             vec![site.call("array", tests.collect::<Result<_>>()?)?, (is_all == is_negated).into()],

@@ -12,7 +12,7 @@ use super::arrays::{bounded, list, range};
 use super::rowwise::any_null;
 use crate::kernel::Batch;
 
-/// The elements of several arguments in one array, so that one number names any of them.
+/// The elements of several arguments in one array, so that one index identifies any of them.
 pub struct Pool<'a> {
     batch: &'a Batch<'a>,
     values: ArrayRef,
@@ -25,7 +25,9 @@ impl<'a> Pool<'a> {
     pub fn new(batch: &'a Batch<'a>, lists: &[ArrayRef], plain: &[ArrayRef]) -> Result<Self> {
         let lists =
             lists.iter().map(|list| (list.as_list::<i32>().values().as_ref(), Some(list.as_list::<i32>().clone())));
-        let (mut arrays, mut parts, mut start) = (Vec::new(), Vec::new(), 0);
+        let mut arrays = Vec::new();
+        let mut parts = Vec::new();
+        let mut start = 0;
         for (values, list) in lists.chain(plain.iter().map(|values| (values.as_ref(), None))) {
             parts.push((start, list));
             start += values.len();
@@ -50,6 +52,7 @@ impl<'a> Pool<'a> {
         Self::new(batch, &batch.columns[..1], &batch.columns[1..2])
     }
 
+    /// Returns the indexes of the elements that the argument `part` has in a row.
     pub fn range(&self, part: usize, row: usize) -> Range<usize> {
         let (start, list) = &self.parts[part];
         let own = list.as_ref().map_or(row..row + 1, |list| range(list, row));
@@ -69,9 +72,10 @@ impl<'a> Pool<'a> {
         Ok(make_comparator(&values, &values, options)?)
     }
 
-    /// Where the plain value first stands in the array, from 1; 0 if nowhere, and null if either is null.
+    /// Finds the plain value in each row's array, counting from 1. Gives 0 if it is absent, and None if either is null.
     pub fn matches(&self, batch: &Batch) -> Result<Vec<Option<i64>>> {
-        let (order, nulls) = (self.order(SortOptions::default())?, any_null(batch.columns));
+        let order = self.order(SortOptions::default())?;
+        let nulls = any_null(batch.columns);
         let find = |row| {
             self.range(0, row).position(|at| order(at, self.range(1, row).start).is_eq()).map_or(0, |at| at as i64 + 1)
         };
@@ -80,6 +84,7 @@ impl<'a> Pool<'a> {
             .collect())
     }
 
+    /// Takes one element for each row, at the index that `choose` returns. None gives null.
     pub fn elements(&self, choose: impl Fn(usize) -> Result<Option<usize>>) -> Result<ArrayRef> {
         let places =
             (0..self.batch.rows).map(|row| Ok(choose(row)?.map(|at| at as u64))).collect::<Result<UInt64Array>>()?;
@@ -90,13 +95,14 @@ impl<'a> Pool<'a> {
         }
     }
 
-    /// An array for each row that `nulls` leaves, of the elements that `choose` adds.
+    /// Builds an array for each row that is not null in `nulls`, from the indexes that `choose` appends.
     pub fn lists(
         &self,
         nulls: Option<NullBuffer>,
         choose: impl Fn(&Self, usize, &mut Vec<usize>) -> Result<()>,
     ) -> Result<ArrayRef> {
-        let (mut places, mut offsets) = (Vec::new(), vec![0]);
+        let mut places = Vec::new();
+        let mut offsets = vec![0];
         for row in 0..self.batch.rows {
             if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
                 choose(self, row, &mut places)?;

@@ -2,9 +2,9 @@
 
 use base::number::Number;
 use base::{Result, bail, error};
-use data::types::TEXT;
 use datafusion::arrow::array::{Array, AsArray, StringViewArray};
 use datafusion::arrow::datatypes::DataType;
+use types::TEXT;
 
 use super::Call;
 use super::Wants::{Any, Text};
@@ -22,9 +22,10 @@ pub fn format_string(call: Call) -> Result<Value> {
         DataType::Boolean => 'b',
         _ => 's',
     };
-    if values.iter().any(|value| {
-        value.data_type.is_temporal() || value.data_type.is_nested() || data::types::is_binary(&value.data_type)
-    }) {
+    if values
+        .iter()
+        .any(|value| value.data_type.is_temporal() || value.data_type.is_nested() || types::is_binary(&value.data_type))
+    {
         bail!("cast dates, times and nested values to text first");
     }
     let kinds = Value::from(values.iter().map(kind).collect::<String>().as_str());
@@ -47,7 +48,9 @@ pub fn format_string(call: Call) -> Result<Value> {
 }
 
 fn fill(pattern: &str, arguments: &[(Option<&str>, char)]) -> Result<String> {
-    let (mut result, mut rest, mut positions) = (String::new(), pattern, 1..);
+    let mut result = String::new();
+    let mut rest = pattern;
+    let mut positions = 1..;
     while let Some((before, after)) = rest.split_once('%') {
         let refusal = || {
             error!("cannot format by `{pattern}`")
@@ -62,7 +65,9 @@ fn fill(pattern: &str, arguments: &[(Option<&str>, char)]) -> Result<String> {
         let size = |text: &str| {
             (!text.is_empty()).then(|| text.parse::<u16>().map(usize::from).map_err(|_| refusal())).transpose()
         };
-        let (width, precision, letter) = (size(width)?.unwrap_or(0), size(precision)?, &after[end..=end]);
+        let width = size(width)?.unwrap_or(0);
+        let precision = size(precision)?;
+        let letter = &after[end..=end];
         let mut argument = || {
             position
                 .or_else(|| positions.next())
@@ -103,7 +108,8 @@ fn fill(pattern: &str, arguments: &[(Option<&str>, char)]) -> Result<String> {
     Ok(result + rest)
 }
 
-/// An argument's text, and whether that is a number. Nothing if the letter does not take the argument.
+/// Returns an argument's text, and whether that is a number. Returns None if the conversion `letter` does not take the
+/// argument.
 fn convert(letter: &str, argument: (Option<&str>, char), precision: Option<usize>) -> Result<Option<(String, bool)>> {
     // Java counts an emoji as two characters.
     let cut = |text: &str| {
@@ -139,7 +145,8 @@ fn convert(letter: &str, argument: (Option<&str>, char), precision: Option<usize
 fn scientific(number: f64, digits: usize) -> Result<String> {
     let shortest = format!("{number:e}");
     let (mantissa, exponent) = shortest.split_once('e').unwrap_or((&shortest, "0"));
-    let (rounded, exponent) = (fixed(mantissa, digits, false)?, exponent.parse::<i32>()?);
+    let rounded = fixed(mantissa, digits, false)?;
+    let exponent = exponent.parse::<i32>()?;
     let carries = rounded.trim_start_matches('-').starts_with("10");
     Ok(format!("{}e{:+03}", rounded.replacen("10", "1", carries.into()), exponent + i32::from(carries)))
 }

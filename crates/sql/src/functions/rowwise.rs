@@ -3,10 +3,10 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
+use ::types::{self, TEXT, TIMESTAMP};
 use base::time::{Pattern, Tz};
 use base::{Result, error};
 use chrono::{DateTime, NaiveDate, NaiveDateTime, Utc};
-use data::types::{self, TEXT, TIMESTAMP};
 use datafusion::arrow::array::*;
 use datafusion::arrow::datatypes::*;
 
@@ -44,7 +44,7 @@ macro_rules! rowwise {
 }
 pub(super) use rowwise;
 
-/// Spark's text functions count a binary value in bytes, so it is not taken for text unasked.
+/// Coerces an argument, but never from binary to text: Spark's text functions would count such a value in bytes.
 pub fn coerced(call: &super::Call, value: &crate::value::Value, to: &DataType) -> Result<crate::value::Value> {
     if types::is_binary(&value.data_type) && types::is_text(to) {
         return Err(error!("expected text, found binary").hint("cast it to string"));
@@ -60,18 +60,25 @@ pub fn any_null(columns: &[ArrayRef]) -> Option<datafusion::arrow::buffer::NullB
 
 pub fn finish(mut builder: impl ArrayBuilder, result_type: &DataType) -> Result<ArrayRef> {
     let result = builder.finish();
-    if result.data_type() == result_type { Ok(result) } else { data::retype(&result, result_type) }
+    if result.data_type() == result_type { Ok(result) } else { types::retype(&result, result_type) }
 }
 
+/// A Rust type that a `rowwise!` function can take as an argument.
 pub trait Argument<'a>: Sized {
+    /// Returns the type that the argument is coerced to before it is read.
     fn data_type(zone: Tz) -> DataType;
+    /// Returns a function that reads a row of a column of that type. It is never called for a null row.
     fn reader(column: &'a ArrayRef) -> impl FnMut(usize) -> Result<Self>;
 }
 
+/// A Rust type that a `rowwise!` function can return.
+///
+/// The builder must make an array of `data_type`, or one with the same layout, which [`finish`] then retypes.
 pub trait Outcome: Sized {
     type Builder: ArrayBuilder;
     fn data_type(zone: Tz) -> DataType;
     fn builder(rows: usize) -> Self::Builder;
+    /// Appends exactly one row, which is null for None.
     fn append(value: Option<Self>, builder: &mut Self::Builder);
 }
 
@@ -121,7 +128,8 @@ impl<'a> Argument<'a> for &'a [f64] {
     }
 }
 
-/// What is costly to make from text, and so is made again only when the text changes.
+/// A value that is costly to build from text, such as a regular expression. As an argument of type `Rc<T>`, it is
+/// compiled again within a batch only when the text differs from the last, so `compile` must depend on the text alone.
 pub trait Compiled: Sized {
     fn compile(text: &str) -> Result<Self>;
 }

@@ -1,7 +1,6 @@
 //! `sequence`, of integers or of times.
 
 use base::{Result, bail};
-use data::types;
 use datafusion::arrow::array::{AsArray, Int64Builder, ListBuilder};
 use datafusion::arrow::datatypes::DataType;
 
@@ -12,12 +11,14 @@ use super::rowwise::{any_null, shared};
 use crate::value::Value;
 
 pub fn sequence(call: Call) -> Result<Value> {
-    let (site, given) = (call.site, call.some(2, &[Any, Any, Any])?);
+    let site = call.site;
+    let given = call.some(2, &[Any, Any, Any])?;
     let (bounds, common) = site.unify(given[..2].to_vec())?;
     if common.is_integer() || common.is_null() {
         let numbers =
             kernel!(call, "sequence", call.some(2, &[Long, Long, Long])?, types::list_of(DataType::Int64), |batch| {
-                let (mut lists, nulls) = (ListBuilder::new(Int64Builder::new()), any_null(batch.columns));
+                let mut lists = ListBuilder::new(Int64Builder::new());
+                let nulls = any_null(batch.columns);
                 for row in 0..batch.rows {
                     let is_valid = nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
                     let argument = |at: usize| {

@@ -12,10 +12,11 @@ use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, Signature};
 use datafusion::physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
 
+/// Wraps an aggregate so that it is computed from all rows of the frame each time.
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub struct Afresh(pub Arc<AggregateUDF>);
+pub struct Recomputed(pub Arc<AggregateUDF>);
 
-impl AggregateUDFImpl for Afresh {
+impl AggregateUDFImpl for Recomputed {
     fn name(&self) -> &str {
         self.0.name()
     }
@@ -35,18 +36,18 @@ impl AggregateUDFImpl for Afresh {
     fn accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
         let builder =
             AggregateExprBuilder::new(self.0.clone(), call.exprs.to_vec()).schema(Arc::new(Schema::clone(call.schema)));
-        Ok(Box::new(Frame { aggregate: builder.alias(call.name).build()?, rows: VecDeque::new() }))
+        Ok(Box::new(FrameAccumulator { aggregate: builder.alias(call.name).build()?, rows: VecDeque::new() }))
     }
 }
 
 #[derive(Debug)]
-struct Frame {
+struct FrameAccumulator {
     aggregate: AggregateFunctionExpr,
     /// The arguments' values, in runs of rows.
     rows: VecDeque<Vec<ArrayRef>>,
 }
 
-impl Accumulator for Frame {
+impl Accumulator for FrameAccumulator {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
         self.rows.push_back(values.to_vec());
         Ok(())
@@ -70,7 +71,9 @@ impl Accumulator for Frame {
 
     fn evaluate(&mut self) -> Result<ScalarValue> {
         let mut accumulator = self.aggregate.create_accumulator()?;
-        self.rows.iter().try_for_each(|run| accumulator.update_batch(run))?;
+        for run in &self.rows {
+            accumulator.update_batch(run)?;
+        }
         accumulator.evaluate()
     }
 

@@ -1,8 +1,8 @@
-//! Most of Spark's functions cast an argument to the type that they need. These refuse to.
+//! Most of Spark's functions cast an argument to the type that they need. Those listed here refuse other types.
 
 use base::{Result, error};
-use data::types::{self, is_text};
 use datafusion::arrow::datatypes::DataType;
+use types::is_text;
 
 use crate::value::Value;
 use Only::*;
@@ -24,7 +24,7 @@ enum Only {
     NoMap,
 }
 
-/// Names, and what they take for their first arguments.
+/// Function names, and the types that they accept for their leading arguments.
 const STRICT: &[(&str, &[Only])] = &[
     ("get_json_object json_array_length json_object_keys soundex mask str_to_map parse_url try_parse_url", &[Text; 3]),
     ("from_json", &[Text, Text, Typed]),
@@ -47,7 +47,7 @@ const STRICT: &[(&str, &[Only])] = &[
     ("array_size collect_set min max", &[NoMap]),
 ];
 
-/// For a call that the user wrote.
+/// Checks the argument types of a call that the user wrote. Calls between built-in functions are not checked.
 pub fn check_types(name: &str, arguments: &[Value]) -> Result<()> {
     let rules = STRICT.iter().find(|(names, _)| names.split(' ').any(|known| known == name));
     for (at, (only, value)) in rules.iter().flat_map(|(_, rules)| *rules).zip(arguments).enumerate() {

@@ -2,7 +2,6 @@
 
 use base::options::Name;
 use base::{Result, bail, error};
-use data::types;
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, ListArray, StructArray, new_empty_array};
 use datafusion::arrow::compute::{is_null, nullif};
 use datafusion::arrow::datatypes::{DataType, Field, Int32Type};
@@ -52,7 +51,7 @@ pub const FUNCTIONS: &[Function] = &[
     }),
 ];
 
-/// A field of a struct, or of each struct in an array. It is null where its struct is.
+/// Returns a field of a struct, or of each struct in an array. The field is null where its struct is.
 fn child(parent: &ArrayRef, at: usize) -> Result<ArrayRef> {
     if let Some(list) = parent.as_list_opt::<i32>() {
         let values = child(list.values(), at)?;
@@ -77,7 +76,7 @@ impl Site {
         })
     }
 
-    /// `value.name`, with the name as the type spells it.
+    /// Plans `value.name`. Returns the field's name, as the type spells it, and its value.
     pub fn field(&self, value: Value, name: &str) -> Result<(String, Value)> {
         let mut holder = &value.data_type;
         while let DataType::List(element) = holder {
@@ -87,7 +86,7 @@ impl Site {
             DataType::Struct(fields)
                 if fields.iter().filter(|field| base::names::same(field.name(), name)).count() > 1 =>
             {
-                Err(error!("the field `{name}` is ambiguous").hint(crate::bind::TWINS_HINT))
+                Err(error!("the field `{name}` is ambiguous").hint(crate::bind::DUPLICATE_NAMES_HINT))
             }
             DataType::Struct(fields) => {
                 let (at, field) = types::find(fields, "field", &Name { text: name.to_owned(), span: None })?;
@@ -121,7 +120,7 @@ impl Site {
             .collect()
     }
 
-    /// `value[index]`.
+    /// Plans `value[index]`.
     pub fn subscript(&self, value: Value, index: Value) -> Result<Value> {
         match (&value.data_type, index.literal_text()) {
             (DataType::Map(..), _) => self.call("#map_value", vec![value, index]),

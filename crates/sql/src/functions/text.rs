@@ -1,10 +1,10 @@
 //! Text. Positions count characters, from 1.
 
 use base::{Result, bail, error};
-use data::types::{self, TEXT};
 use datafusion::arrow::array::{AsArray, StringViewBuilder};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::logical_expr::{Operator, binary_expr};
+use types::TEXT;
 
 use super::Wants::*;
 use super::rowwise::{rowwise, shared};
@@ -12,7 +12,7 @@ use super::{Call, Function, scalar};
 use crate::value::Value;
 
 /// A mistaken count should be an error, and not fill the memory.
-const MOST_BYTES: usize = 1 << 30;
+const MAX_BYTES: usize = 1 << 30;
 
 pub const FUNCTIONS: &[Function] = &[
     scalar("upper ucase", |call| call.site.library("upper", call.take([Text])?.into())),
@@ -98,8 +98,9 @@ pub const FUNCTIONS: &[Function] = &[
     }),
     rowwise!("ascii", (text: &str) -> i32 { text.chars().next().map_or(0, |c| c as i32) }),
     rowwise!("char chr", (code: i64) -> String { if code < 0 { String::new() } else { char::from(code as u8).to_string() } }),
-    rowwise!("levenshtein", (a: &str, b: &str, most: i32 = i32::MAX) -> i32 {
-        Some(strsim::levenshtein(a, b) as i32).filter(|edits| *edits <= most).unwrap_or(-1)
+    rowwise!("levenshtein", (a: &str, b: &str, max_edits: i32 = i32::MAX) -> i32 {
+        let edits = strsim::levenshtein(a, b) as i32;
+        if edits <= max_edits { edits } else { -1 }
     }),
     rowwise!("quote", (text: &str) -> String { format!("'{}'", text.replace('\'', "\\'")) }),
     scalar("mask", mask),
@@ -119,7 +120,7 @@ pub const FUNCTIONS: &[Function] = &[
     }),
 ];
 
-/// The form that starts a word. For a few letters it is not the capital.
+/// Returns the letter in title case, which for a few letters differs from upper case.
 fn title_case(letter: char) -> String {
     let shifted = |by: u32| char::from_u32(u32::from(letter) + by).unwrap_or(letter).to_string();
     match letter {
@@ -135,7 +136,8 @@ fn title_case(letter: char) -> String {
     }
 }
 
-/// Its arguments after the text stand in for capitals, small letters, digits and the rest. A null keeps that kind.
+/// Plans `mask`. The arguments after the text replace capitals, small letters, digits and the rest. A null leaves that
+/// kind unchanged.
 fn mask(call: Call) -> Result<Value> {
     let call = call.defaults(1, ["X".into(), "x".into(), "n".into(), Value::null()]);
     let mut arguments = call.take([Text; 5])?;
@@ -177,13 +179,10 @@ fn locate(needle: &str, text: &str, from: i32) -> i32 {
     }
 }
 
+/// Returns `times`, or 0 if it is negative. Fails if that many repeats of `bytes` would pass the limit.
 pub fn bounded(bytes: usize, times: i32) -> Result<usize> {
     let times = times.max(0) as usize;
-    if bytes * times > MOST_BYTES {
-        Err(error!("one text may have at most {} MB", MOST_BYTES >> 20))
-    } else {
-        Ok(times)
-    }
+    if bytes * times > MAX_BYTES { Err(error!("one text may have at most {} MB", MAX_BYTES >> 20)) } else { Ok(times) }
 }
 
 fn padding(text: &str, length: i32, pad: &str) -> Result<String> {
@@ -208,7 +207,8 @@ fn concat(call: Call) -> Result<Value> {
     kernel!(call, "concat", call.many(1, &[], Text)?, TEXT, |batch| {
         let parts: Vec<_> = batch.columns.iter().map(|column| column.as_string_view()).collect();
         let nulls = super::rowwise::any_null(batch.columns);
-        let (mut results, mut text) = (StringViewBuilder::with_capacity(batch.rows), String::new());
+        let mut results = StringViewBuilder::with_capacity(batch.rows);
+        let mut text = String::new();
         for row in 0..batch.rows {
             text.clear();
             text.extend(parts.iter().map(|part| part.value(row)));
@@ -218,7 +218,7 @@ fn concat(call: Call) -> Result<Value> {
     })
 }
 
-/// Nulls are left out, and an array stands for its elements.
+/// Plans `concat_ws`. Nulls are left out, and an array stands for its elements.
 fn concat_ws(call: Call) -> Result<Value> {
     let typed = |value: Value| match value.data_type {
         DataType::List(_) => call.site.cast(value, &types::list_of(TEXT)),

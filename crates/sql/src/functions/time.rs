@@ -8,11 +8,10 @@ use chrono::{
     DateTime, Datelike, Months, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeDelta, TimeZone, Timelike, Utc,
     Weekday,
 };
-use data::Strictness;
-use data::types::{self, TIMESTAMP};
 use datafusion::arrow::array::{AsArray, StringViewArray};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
+use types::{Strictness, TIMESTAMP};
 
 use super::Wants::{Any, Timestamp};
 use super::rowwise::{Compiled, out_of_range, rowwise, shared};
@@ -23,7 +22,7 @@ use crate::value::{Site, Value};
 type Instant = DateTime<Utc>;
 type Wall = NaiveDateTime;
 
-const USUAL_PATTERN: &str = "yyyy-MM-dd HH:mm:ss";
+const DEFAULT_PATTERN: &str = "yyyy-MM-dd HH:mm:ss";
 
 pub const FUNCTIONS: &[Function] = &[
     scalar("now current_timestamp", |call| call.take([]).map(|[]| now(&call))),
@@ -131,18 +130,19 @@ pub const FUNCTIONS: &[Function] = &[
         let instant = types::instant(call.site.zone());
         parse(call, instant, Strictness::Ansi)
     }),
-    rowwise!("#parse_wall", [zone] (text: &str, pattern: Rc<Reading>, is_strict: bool) -> Wall {
+    rowwise!("#parse_wall", [zone] (text: &str, pattern: Rc<ParsePattern>, is_strict: bool) -> Wall {
         read(text, &pattern.0, is_strict)?.map(|moment| if moment.offset.is_some() { moment.instant(&zone).naive_local() } else { moment.wall })
     }),
-    rowwise!("#parse_instant", [zone] (text: &str, pattern: Rc<Reading>, is_strict: bool) -> Instant {
+    rowwise!("#parse_instant", [zone] (text: &str, pattern: Rc<ParsePattern>, is_strict: bool) -> Instant {
         read(text, &pattern.0, is_strict)?.map(|moment| moment.instant(&zone).to_utc())
     }),
     scalar("unix_timestamp to_unix_timestamp", |call| {
-        let (site, now) = (call.site, now(&call));
-        let call = call.defaults(0, [now, USUAL_PATTERN.into()]);
+        let site = call.site;
+        let now = now(&call);
+        let call = call.defaults(0, [now, DEFAULT_PATTERN.into()]);
         site.call("#whole_seconds", vec![parse(call, types::instant(site.zone()), Strictness::Ansi)?])
     }),
-    rowwise!("from_unixtime", [zone] (seconds: i64, pattern: Rc<Pattern> = USUAL_PATTERN) -> String {
+    rowwise!("from_unixtime", [zone] (seconds: i64, pattern: Rc<Pattern> = DEFAULT_PATTERN) -> String {
         formatted(DateTime::from_timestamp(seconds, 0).ok_or_else(out_of_range)?.with_timezone(&zone).naive_local(), &pattern, zone)
     }),
     rowwise!("#whole_seconds", (time: Instant) -> i64 { time.timestamp_micros() / MICROS_PER_SECOND }),
@@ -200,10 +200,11 @@ impl Zone {
     }
 }
 
-/// With a zone, the result is an instant.
+/// Plans `make_timestamp` and its variants. With a zone argument or the suffix `ltz`, the result is an instant.
 fn make_timestamp(call: Call) -> Result<Value> {
     call.count(6..=if call.name.ends_with("ntz") { 6 } else { 7 })?;
-    let (site, is_strict) = (call.site, !call.name.starts_with("try"));
+    let site = call.site;
+    let is_strict = !call.name.starts_with("try");
     let wall = site.call("#make_wall", [is_strict.into()].into_iter().chain(call.arguments[..6].to_vec()).collect())?;
     match call.arguments.get(6) {
         Some(zone) => site.call("#instant_in", vec![wall, zone.clone()]),
@@ -212,14 +213,14 @@ fn make_timestamp(call: Call) -> Result<Value> {
     }
 }
 
-/// The time in text that has no date, such as `9:30` or `T09:30`.
+/// Returns the time from text that has no date, such as `9:30` or `T09:30`, and None for other text.
 fn time_alone(text: &str) -> Option<&str> {
     let text = text.trim_ascii_start();
     text.strip_prefix('T').or(text.bytes().take(3).any(|byte| byte == b':').then_some(text))
 }
 
 impl Site {
-    /// Text that is to be cast to a timestamp, in which a time alone is one of today.
+    /// Prepares text for a cast to a timestamp: a time without a date gets today's date.
     pub fn dated(&self, text: Value) -> Result<Value> {
         if text.literal().is_some() && text.literal_text().and_then(time_alone).is_none() {
             return Ok(text);
@@ -238,9 +239,9 @@ impl Site {
 }
 
 /// A pattern by which Spark reads text.
-struct Reading(Pattern);
+struct ParsePattern(Pattern);
 
-impl Compiled for Reading {
+impl Compiled for ParsePattern {
     fn compile(text: &str) -> Result<Self> {
         let pattern = Pattern::new(text)?;
         match pattern.unreadable_by_spark() {

@@ -1,10 +1,10 @@
 //! `window(time, size, slide, start)`: the fixed spans of time that hold a time.
 
 use base::{Result, bail, error};
-use data::types::{self, TIMESTAMP};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, Int64Array, StructArray};
 use datafusion::arrow::buffer::{NullBuffer, OffsetBuffer};
 use datafusion::arrow::datatypes::{DataType, Int64Type, TimestampMicrosecondType};
+use types::TIMESTAMP;
 
 use super::Wants::{Any, Text};
 use super::arrays::{bounded, element_of, list};
@@ -30,7 +30,8 @@ pub const FUNCTIONS: &[Function] = &[
 ];
 
 fn windows(call: Call) -> Result<Value> {
-    let (site, given) = (call.site, call.some(2, &[Any, Text, Text, Text])?);
+    let site = call.site;
+    let given = call.some(2, &[Any, Text, Text, Text])?;
     let micros = |at: usize| {
         let text = call.constant_text(at)?;
         let length = site.cast(interval_literal(&text)?, &DURATION)?;
@@ -49,7 +50,8 @@ fn windows(call: Call) -> Result<Value> {
         _ => site.coerce(given[0].clone(), &TIMESTAMP)?,
     };
     let bounds = ["start", "end"].map(|name| types::field(name, time.data_type.clone()));
-    let (window, arguments) = (DataType::Struct(bounds.into()), [time, size.into(), slide.into(), start.into()]);
+    let window = DataType::Struct(bounds.into());
+    let arguments = [time, size.into(), slide.into(), start.into()];
     if slide == size {
         return kernel!(call, TIME_WINDOW, arguments, window, |batch| {
             let starts = (0..batch.rows).map(|row| starts(batch, row).next().unwrap_or(0)).collect();
@@ -66,14 +68,15 @@ fn windows(call: Call) -> Result<Value> {
     })
 }
 
-/// The size, the slide and the start.
+/// Returns the size, the slide and the start, in microseconds.
 fn lengths(batch: &Batch) -> [i64; 3] {
     [1, 2, 3].map(|at| batch.columns[at].as_primitive::<Int64Type>().values().first().copied().unwrap_or(1))
 }
 
-/// Of the windows that hold a row's time, latest first.
+/// Returns the starts of the windows that hold a row's time, latest first.
 fn starts(batch: &Batch, row: usize) -> impl Iterator<Item = i64> + use<> {
-    let (times, [size, slide, start]) = (batch.columns[0].as_primitive::<TimestampMicrosecondType>(), lengths(batch));
+    let times = batch.columns[0].as_primitive::<TimestampMicrosecondType>();
+    let [size, slide, start] = lengths(batch);
     let time = times.value(row);
     let first_age = times.is_valid(row).then(|| time.saturating_sub(start).rem_euclid(slide));
     let ages = std::iter::successors(first_age, move |age| age.checked_add(slide).filter(|age| *age < size));
@@ -82,8 +85,9 @@ fn starts(batch: &Batch, row: usize) -> impl Iterator<Item = i64> + use<> {
 
 fn spans(batch: &Batch, starts: Vec<i64>, window: &DataType, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
     let DataType::Struct(fields) = window else { bail!("a struct has lost its type") };
-    let (starts, [size, ..]) = (Int64Array::from(starts), lengths(batch));
+    let starts = Int64Array::from(starts);
+    let [size, ..] = lengths(batch);
     let ends: Int64Array = starts.try_unary(|start| start.checked_add(size).ok_or_else(out_of_range))?;
-    let bounds = [starts, ends].into_iter().map(|micros| data::retype(&micros, fields[0].data_type()));
+    let bounds = [starts, ends].into_iter().map(|micros| types::retype(&micros, fields[0].data_type()));
     shared(StructArray::try_new(fields.clone(), bounds.collect::<Result<_>>()?, nulls)?)
 }

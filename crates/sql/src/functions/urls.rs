@@ -17,7 +17,8 @@ pub const FUNCTIONS: &[Function] = &[
         decode(text).ok_or_else(|| error!("{} has a `%` without two hexadecimal digits", names::shown(text)))?
     }),
     scalar("parse_url try_parse_url", |call| {
-        let (site, given) = (call.site, call.some(2, &[Text, Text, Text])?);
+        let site = call.site;
+        let given = call.some(2, &[Text, Text, Text])?;
         let part =
             site.call("#url_part", vec![given[0].clone(), given[1].clone(), (call.name == "parse_url").into()])?;
         let Some(key) = given.get(2) else { return Ok(part) };
@@ -35,7 +36,8 @@ pub const FUNCTIONS: &[Function] = &[
 ];
 
 fn decode(text: &str) -> Option<String> {
-    let (mut bytes, mut rest) = (Vec::new(), text.bytes());
+    let mut bytes = Vec::new();
+    let mut rest = text.bytes();
     while let Some(byte) = rest.next() {
         let mut digit = || char::from(rest.next()?).to_digit(16);
         bytes.push(match byte {
@@ -56,7 +58,7 @@ struct Url<'a> {
     fragment: Option<&'a str>,
 }
 
-/// What stands before the separator, and what after it if it is there.
+/// Splits text at the first separator. The second part is None if there is no separator.
 fn cut(text: &str, separator: char) -> (&str, Option<&str>) {
     text.split_once(separator).map_or((text, None), |(before, after)| (before, Some(after)))
 }
@@ -75,7 +77,9 @@ impl<'a> Url<'a> {
         if let Some(name) = scheme {
             let is_name = name.starts_with(|c: char| c.is_ascii_alphabetic())
                 && name.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c));
-            (is_name && !rest.is_empty()).then_some(())?;
+            if !is_name || rest.is_empty() {
+                return None;
+            }
             if !rest.starts_with('/') {
                 return Some(Self { scheme, fragment, ..Self::default() });
             }
@@ -87,7 +91,7 @@ impl<'a> Url<'a> {
         };
         let url = Self {
             scheme,
-            authority: Some(authority).filter(|own| !own.is_empty()),
+            authority: if authority.is_empty() { None } else { Some(authority) },
             path: Some(path),
             query,
             fragment,
@@ -96,7 +100,7 @@ impl<'a> Url<'a> {
         (!has_stray_bracket && (rest != "//" || fragment.is_some())).then_some(url)
     }
 
-    /// The user and the host, if the authority names a server.
+    /// Returns the user and the host, or None if the authority does not name a server.
     fn server(&self) -> Option<(Option<&'a str>, &'a str)> {
         let (user, rest) =
             self.authority?.split_once('@').map_or((None, self.authority?), |(user, rest)| (Some(user), rest));

@@ -35,9 +35,10 @@ pub const FUNCTIONS: &[Function] = &[
         Ok(it.over(nth_value::nth_value_udwf().into(), it.call.take([Any, Long])?.into(), it.call.first_type()))
     }),
     window("lag lead", |it| {
-        let (mut arguments, site) = (it.call.some(1, &[Any, Long, Any])?, it.call.site);
+        let mut arguments = it.call.some(1, &[Any, Long, Any])?;
+        let site = it.call.site;
         let function = if it.call.name == "lag" { lead_lag::lag_udwf() } else { lead_lag::lead_udwf() };
-        let default = (arguments.len() == 3).then(|| arguments.remove(2));
+        let default = if arguments.len() == 3 { arguments.pop() } else { None };
         let shifted = it.over(function.clone().into(), arguments.clone(), it.call.first_type());
         let Some(default) = default else { return Ok(shifted) };
         // DataFusion takes only a constant default, so a second shift tells whether there is a row that far away.

@@ -3,16 +3,16 @@
 use std::sync::Arc;
 
 use base::{Result, error};
-use data::{format, types};
 use datafusion::arrow::array::{ArrayRef, AsArray, Decimal128Array};
 use datafusion::arrow::datatypes::{DataType, Decimal128Type, i256};
+use types::format;
 
 use super::{Arithmetic, division_by_zero};
 use crate::kernel::Batch;
 use crate::value::{Site, Value, decimal, decimal_shape};
 
 /// Spark keeps this many digits after the point when a result would pass 38.
-const LEAST_SCALE: i32 = 6;
+const MIN_SCALE: i32 = 6;
 
 impl Site {
     pub(super) fn decimal_arithmetic(
@@ -30,22 +30,23 @@ impl Site {
         };
         let ((p1, s1), (p2, s2)) = (shape(&left), shape(&right));
         let operands = [self.cast(left, &decimal(p1, s1, 0))?, self.cast(right, &decimal(p2, s2, 0))?];
-        let (scale, quotient_scale) = (s1.max(s2), LEAST_SCALE.max(s1 + p2 + 1));
-        let sum_type = decimal((p1 - s1).max(p2 - s2) + scale + 1, scale, LEAST_SCALE);
+        let scale = s1.max(s2);
+        let quotient_scale = MIN_SCALE.max(s1 + p2 + 1);
+        let sum_type = decimal((p1 - s1).max(p2 - s2) + scale + 1, scale, MIN_SCALE);
         Ok(match operation {
             Add => kernel!(self, "decimal_add", operands, sum_type, |batch| compute(batch, Add)),
             Subtract => kernel!(self, "decimal_subtract", operands, sum_type, |batch| compute(batch, Subtract)),
             Multiply => {
-                kernel!(self, "decimal_multiply", operands, decimal(p1 + p2 + 1, s1 + s2, LEAST_SCALE), |batch| {
+                kernel!(self, "decimal_multiply", operands, decimal(p1 + p2 + 1, s1 + s2, MIN_SCALE), |batch| {
                     compute(batch, Multiply)
                 })
             }
             Divide => {
-                let result_type = decimal(p1 - s1 + s2 + quotient_scale, quotient_scale, LEAST_SCALE);
+                let result_type = decimal(p1 - s1 + s2 + quotient_scale, quotient_scale, MIN_SCALE);
                 kernel!(self, "decimal_divide", operands, result_type, |batch| compute(batch, Divide))
             }
             Remainder => {
-                let result_type = decimal((p1 - s1).min(p2 - s2) + scale, scale, LEAST_SCALE);
+                let result_type = decimal((p1 - s1).min(p2 - s2) + scale, scale, MIN_SCALE);
                 kernel!(self, "decimal_remainder", operands, result_type, |batch| compute(batch, Remainder))
             }
             Quotient => self.cast(
@@ -68,7 +69,7 @@ fn compute(batch: &Batch, operation: Arithmetic) -> Result<ArrayRef> {
     let (precision, scale) = decimal_shape(batch.result_type).unwrap_or((38, 0));
     let (s1, s2) = (i32::from(left.scale()), i32::from(right.scale()));
     let ten_to = |power: i32| i256::from(10).wrapping_pow(power.max(0) as u32);
-    // What each operand is multiplied by first, and what the outcome is then divided by.
+    // Each operand is first multiplied by its factor, and the outcome is then divided by `excess`.
     let (left_factor, right_factor, excess) = match operation {
         Arithmetic::Multiply => (i256::ONE, i256::ONE, ten_to(s1 + s2 - scale)),
         Arithmetic::Divide => (ten_to(scale + s2 - s1), ten_to(s1 - s2 - scale), i256::ONE),

@@ -1,11 +1,12 @@
-//! Intervals. Spark's types also say which units an interval is written in; these keep what answers depend on.
+//! Intervals. Spark's interval types record their first and last units. The Arrow types here keep only the distinctions
+//! that results depend on.
 
 use base::number::Number;
 use base::time::{MICROS_PER_DAY, MICROS_PER_SECOND, parse_duration};
 use base::{Result, bail, error};
-use data::Strictness;
 use datafusion::arrow::datatypes::{DataType, IntervalUnit, TimeUnit};
 use datafusion::common::ScalarValue;
+use types::Strictness;
 
 use super::Arithmetic;
 use crate::value::{Site, Value, has_part};
@@ -20,7 +21,7 @@ pub const DURATION: DataType = DataType::Duration(TimeUnit::Microsecond);
 /// Months, days and time together, as only `make_interval` gives them.
 pub const CALENDAR: DataType = DataType::Interval(IntervalUnit::MonthDayNano);
 
-/// Each unit with its microseconds, how many make the one before it, and what is written before it.
+/// Each unit with its length in microseconds, how many of it make the next larger unit, and the separator before it.
 const CLOCK_UNITS: [(&str, i64, i64, char); 4] = [
     ("day", MICROS_PER_DAY, 0, ' '),
     ("hour", 3600 * MICROS_PER_SECOND, 24, ' '),
@@ -33,7 +34,7 @@ pub fn is_interval(data_type: &DataType) -> bool {
 }
 
 /// Whether Spark's text for the type depends on units that are not kept.
-pub fn has_unspelt_interval(data_type: &DataType) -> bool {
+pub fn has_unprintable_interval(data_type: &DataType) -> bool {
     has_part(data_type, &|part| is_interval(part) && ![DAYS, CALENDAR].contains(part))
 }
 
@@ -45,7 +46,8 @@ fn duration(micros: i64, last_unit: &str) -> Value {
     }
 }
 
-/// From `1-2` in years to months, or `1 02:03` in days to minutes and the like.
+/// Parses an interval that spans the units `first` to `last`, such as `1-2` (year to month) or `1 02:03` (day to
+/// minute).
 fn spanning(text: &str, first: &str, last: &str) -> Option<Value> {
     let (sign, mut rest) = text.strip_prefix('-').map_or((1, text.trim_start_matches('+')), |rest| (-1, rest));
     if (first, last) == ("year", "month") {
@@ -58,7 +60,8 @@ fn spanning(text: &str, first: &str, last: &str) -> Option<Value> {
         return Some(ScalarValue::IntervalYearMonth(Some(months * sign as i32)).into());
     }
     let [first, end] = [first, last].map(|unit| CLOCK_UNITS.iter().position(|(known, ..)| *known == unit));
-    let (units, mut micros) = (CLOCK_UNITS.get(first?..=end?).filter(|units| units.len() > 1)?, 0i64);
+    let units = CLOCK_UNITS.get(first?..=end?).filter(|units| units.len() > 1)?;
+    let mut micros = 0i64;
     for (at, &(unit, size, limit, _)) in units.iter().enumerate() {
         let count;
         (count, rest) = units.get(at + 1).map_or(Some((rest, "")), |next| rest.split_once(next.3))?;
@@ -71,7 +74,7 @@ fn spanning(text: &str, first: &str, last: &str) -> Option<Value> {
     Some(duration(sign * micros, last))
 }
 
-/// From text such as `1 day -2 hours` or `1 02 day to hour`.
+/// Parses an interval such as `1 day -2 hours` or `1 02 day to hour`.
 pub fn interval_literal(text: &str) -> Result<Value> {
     let lower = text.to_ascii_lowercase();
     let words: Vec<&str> = lower.split_whitespace().skip_while(|word| *word == "interval").collect();
@@ -79,7 +82,9 @@ pub fn interval_literal(text: &str) -> Result<Value> {
     if let [value @ .., first, "to", last] = &words[..] {
         return spanning(&value.join(" "), first, last).ok_or_else(invalid);
     }
-    let (mut months, mut micros, mut last_unit) = (None, None, (i64::MAX, ""));
+    let mut months = None;
+    let mut micros = None;
+    let mut last_unit = (i64::MAX, "");
     for part in words.chunks(2) {
         let [count, unit] = part else { return Err(invalid()) };
         match unit.trim_end_matches('s') {
@@ -107,7 +112,7 @@ pub fn interval_literal(text: &str) -> Result<Value> {
 }
 
 impl Site {
-    /// An interval's months or microseconds.
+    /// Returns an interval's months or microseconds, as a bigint.
     pub fn interval_size(&self, interval: Value) -> Result<Value> {
         match interval.data_type {
             MONTHS => self.cast(self.retype(interval, DataType::Int32), &DataType::Int64),
@@ -116,13 +121,13 @@ impl Site {
         }
     }
 
-    /// The reverse of [`Self::interval_size`], for an interval of the same family as `like`. Fractions are rounded.
+    /// Reverses [`Self::interval_size`], for an interval of the same family as `like`. Fractions are rounded.
     pub fn interval_of_size(&self, size: Value, like: &DataType) -> Result<Value> {
         let (unit, count) = if *like == MONTHS { (MONTHS, DataType::Int32) } else { (DURATION, DataType::Int64) };
         Ok(self.retype(self.cast(self.call("round", vec![size])?, &count)?, unit))
     }
 
-    /// The number of the interval's last unit.
+    /// Casts an interval to a number, which counts its last unit.
     pub fn interval_as_number(&self, interval: Value, to: &DataType, strictness: Strictness) -> Result<Value> {
         let unit = match interval.data_type {
             _ if to.is_floating() => bail!("an interval is cast to an integer or a decimal"),

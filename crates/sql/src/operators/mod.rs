@@ -5,14 +5,14 @@ mod interval;
 mod time;
 
 use base::{Error, Result, error};
-use data::types::{self, is_text};
 use datafusion::arrow::array::{ArrayRef, Datum};
 use datafusion::arrow::compute::kernels::{cmp, numeric};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::arrow::error::ArrowError;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Case, Expr, Operator, binary_expr};
-pub use interval::{CALENDAR, DAYS, DURATION, MONTHS, has_unspelt_interval, interval_literal, is_interval};
+pub use interval::{CALENDAR, DAYS, DURATION, MONTHS, has_unprintable_interval, interval_literal, is_interval};
+use types::is_text;
 
 use crate::kernel::Batch;
 use crate::value::{Site, Value, common_of, common_type, decimal, has_nanoseconds, nameless};
@@ -24,7 +24,7 @@ pub enum Arithmetic {
     Multiply,
     Divide,
     Remainder,
-    /// `div`.
+    /// The integer division `div`.
     Quotient,
 }
 
@@ -45,7 +45,7 @@ fn checked(batch: &Batch, operation: fn(&dyn Datum, &dyn Datum) -> Result<ArrayR
     })
 }
 
-/// Arrow lets floats be divided by zero.
+/// Fails if a value is divided by zero, which Arrow allows for floats.
 fn nonzero_divisor<'a>(batch: &'a Batch<'a>) -> Result<&'a Batch<'a>> {
     let zero = ScalarValue::new_zero(batch.columns[1].data_type())?.to_scalar()?;
     let is_zero = cmp::eq(&operators::normalise(&batch.columns[1])?, &zero)?;
@@ -73,7 +73,7 @@ impl Site {
                 .hint("cast them, or load the file with inferSchema=\"true\"; text is joined with ||"));
             }
         };
-        // Beside an integer, text must be one too, even in a division.
+        // Text beside an integer is cast to an integer, even in a division.
         let typed = |value: Value| if is_text(&value.data_type) { self.cast(value, &common) } else { Ok(value) };
         let (left, right) = (typed(left)?, typed(right)?);
         let common = match operation {
@@ -99,7 +99,7 @@ impl Site {
         })
     }
 
-    /// A number as it is, and text or null as a double.
+    /// Coerces a value to a number. Text and null become doubles, and an unsigned bigint becomes a decimal.
     pub fn number(&self, value: Value) -> Result<Value> {
         match value.data_type {
             DataType::UInt64 => self.cast(value, &DataType::Decimal128(20, 0)),
@@ -127,7 +127,7 @@ impl Site {
         }
     }
 
-    /// The values in one type, and in a form that DataFusion compares as Spark does.
+    /// Returns the values in one type, and in a form that DataFusion compares as Spark does.
     pub fn comparands(&self, values: Vec<Value>) -> Result<Vec<Expr>> {
         // Structs of the same types are compared by position, whatever their fields are called.
         let shape = values.first().map_or(DataType::Null, |first| nameless(&first.data_type));
@@ -166,7 +166,7 @@ impl Site {
         Ok(Value::boolean(binary_expr(sides.remove(0), operator, sides.remove(0))))
     }
 
-    /// `case when`: only the branch that is taken is evaluated.
+    /// Builds a `case when`, in which only the branch that is taken is evaluated.
     pub fn choose(&self, branches: Vec<(Expr, Value)>, otherwise: Value) -> Result<Value> {
         let (conditions, mut results): (Vec<_>, Vec<_>) = branches.into_iter().unzip();
         results.push(otherwise);

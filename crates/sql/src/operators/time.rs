@@ -1,11 +1,11 @@
 //! Arithmetic on dates, times and intervals.
 
 use base::{Result, bail};
-use data::types::{self, TIMESTAMP, is_date_or_time, is_text};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::compute::kernels::numeric;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::logical_expr::Operator;
+use types::{TIMESTAMP, is_date_or_time, is_text};
 
 use super::{Arithmetic, CALENDAR, DAYS, DURATION, MONTHS, checked, is_interval};
 use crate::value::{Site, Value, common_type};
@@ -40,9 +40,9 @@ impl Site {
         }
     }
 
-    /// The same bits under another type of the same width.
+    /// Reinterprets the value's bits as another type of the same width.
     pub fn retype(&self, value: Value, to: DataType) -> Value {
-        kernel!(self, "retype", [value], to, |batch| data::retype(&batch.columns[0], batch.result_type))
+        kernel!(self, "retype", [value], to, |batch| types::retype(&batch.columns[0], batch.result_type))
     }
 
     fn difference(&self, left: Value, right: Value) -> Result<Value> {
@@ -56,7 +56,7 @@ impl Site {
         }))
     }
 
-    /// Days and months are counted on the wall clock; smaller units are elapsed time.
+    /// Adds an interval to a time. Days and months are counted on the wall clock; smaller units are elapsed time.
     fn shift(&self, time: Value, interval: Value) -> Result<Value> {
         let is_calendar = [MONTHS, DAYS, CALENDAR].contains(&interval.data_type);
         let needs_whole_days = interval.data_type == CALENDAR && time.data_type == DataType::Date32;

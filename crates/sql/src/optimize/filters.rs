@@ -1,4 +1,4 @@
-//! Moves filters toward the scans, through DataFusion's rule, but keeps from it the conditions that it would misplace.
+//! Moves filters toward the scans with DataFusion's rule, but holds back the conditions that the rule would misplace.
 
 use std::sync::Arc;
 
@@ -32,7 +32,7 @@ impl OptimizerRule for PushDownFilters {
             return PushDownFilter::new().rewrite(plan, config);
         }
         let (conditions, input) = stacked_conditions(plan);
-        // A total has its row even if no row gets through to it.
+        // An aggregate without `group by` gives a row even if no row reaches it.
         let is_total = matches!(&input, LogicalPlan::Aggregate(aggregate) if aggregate.group_expr.is_empty());
         // A condition that can fail must not pass one that stays, which may be its guard.
         let mut is_guarded = matches!(&input, LogicalPlan::Projection(step) if step.expr.iter().any(Expr::is_volatile));

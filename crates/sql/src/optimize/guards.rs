@@ -44,7 +44,7 @@ pub fn seal_plan(plan: LogicalPlan) -> base::Result<LogicalPlan> {
         match &mut node {
             LogicalPlan::TableScan(_) => return Ok(Transformed::no(node)),
             LogicalPlan::Filter(filter) => {
-                filter.predicate = in_turn(&filter.predicate, &input)?;
+                filter.predicate = guard_in_order(&filter.predicate, &input)?;
                 // The physical optimiser would merge this filter into the lower one, and test both on all rows.
                 if filter.input.exists(|below| Ok(matches!(below, LogicalPlan::Filter(_))))? {
                     filter.predicate = seal(filter.predicate.clone(), &input, Volatility::Volatile)?;
@@ -52,7 +52,7 @@ pub fn seal_plan(plan: LogicalPlan) -> base::Result<LogicalPlan> {
                 return Ok(Transformed::yes(node));
             }
             LogicalPlan::Join(join) => {
-                join.filter = join.filter.as_ref().map(|filter| in_turn(filter, &input)).transpose()?;
+                join.filter = join.filter.as_ref().map(|filter| guard_in_order(filter, &input)).transpose()?;
             }
             _ => {}
         }
@@ -68,7 +68,7 @@ pub fn seal_plan(plan: LogicalPlan) -> base::Result<LogicalPlan> {
 
 /// Rewrites a filter's predicate so that a condition is tested only on the rows for which all before it are true.
 /// Those that cannot fail go first, and also stay in the open, where a scan can prune by them.
-fn in_turn(predicate: &Expr, input: &DFSchema) -> Result<Expr> {
+fn guard_in_order(predicate: &Expr, input: &DFSchema) -> Result<Expr> {
     let (risky, safe): (Vec<_>, Vec<_>) = split_conjunction_owned(predicate.clone()).into_iter().partition(may_fail);
     if risky.is_empty() {
         return Ok(predicate.clone());

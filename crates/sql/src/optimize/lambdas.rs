@@ -34,7 +34,8 @@ impl OptimizerRule for CaptureOnce {
         {
             return Ok(Transformed::no(plan));
         }
-        let (names, input) = (NamePreserver::new(&plan), projection.input.schema().clone());
+        let names = NamePreserver::new(&plan);
+        let input = projection.input.schema().clone();
         let share = |part: Expr| {
             if !matches!(part, Expr::HigherOrderFunction(_)) {
                 return Ok(Transformed::no(part));

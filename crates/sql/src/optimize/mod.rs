@@ -3,11 +3,10 @@
 //! A rule of DataFusion's is listed only if it is right for nulls and for our functions, which can fail or be random.
 //! `tests/queries` compares the answers of generated queries with and without the optional rules. These are left out:
 //!
-//! | Rule | Reason |
-//! |---|---|
-//! | `SimplifyExpressions` | It merges `in` lists as if they were sets of constants, trusts guesses about nulls, and turns `case` into conditions that lose their guards. [`Simplify`] takes its place. |
-//! | `EliminateDuplicatedExpr`, `EliminateJoin` | They rely on functional dependencies: see [`ForgetDependencies`]. |
-//! | The others | The binder makes no plan that they would change. |
+//! - `SimplifyExpressions` merges `in` lists as if they were sets of constants, trusts guesses about nulls, and turns
+//!   `case` into conditions that lose their guards. [`Simplify`] takes its place.
+//! - `EliminateDuplicatedExpr` and `EliminateJoin` rely on functional dependencies: see [`ForgetDependencies`].
+//! - The other rules would change no plan that the binder makes.
 
 mod filters;
 mod guards;
@@ -43,7 +42,8 @@ use simplify::Simplify;
 
 type Rule = Arc<dyn OptimizerRule + Send + Sync>;
 
-/// Returns the rules for DataFusion's logical optimiser. Without `optimizes`, they are those that no plan can do without.
+/// Returns the rules for DataFusion's logical optimiser. If `optimizes` is false, returns only those that a plan needs
+/// in order to run correctly.
 pub fn optimizer_rules(optimizes: bool) -> Vec<Rule> {
     if !optimizes {
         return vec![

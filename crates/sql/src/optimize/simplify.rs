@@ -61,7 +61,7 @@ pub fn simplify(expression: Expr, input: &DFSchemaRef) -> Result<Transformed<Exp
             Expr::BinaryExpr(both @ BinaryExpr { op: Operator::And | Operator::Or, .. }) => connective(both),
             Expr::BinaryExpr(both) if is_comparison(both.op) => comparison(both, input)?,
             Expr::InList(InList { ref expr, ref list, .. })
-                if is_column(expr) && list.iter().all(is_filled_literal) =>
+                if is_column(expr) && list.iter().all(is_non_null_literal) =>
             {
                 for_pruning(part, input)?
             }
@@ -99,7 +99,7 @@ fn is_null_literal(expression: &Expr) -> bool {
     expression.as_literal().is_some_and(ScalarValue::is_null)
 }
 
-fn is_filled_literal(expression: &Expr) -> bool {
+fn is_non_null_literal(expression: &Expr) -> bool {
     expression.as_literal().is_some_and(|value| !value.is_null())
 }
 
@@ -159,7 +159,8 @@ fn factored(either: &Expr) -> Option<Expr> {
     Some(rest.into_iter().fold(common, Expr::and))
 }
 
-/// Puts a literal on the right. DataFusion takes `1 = a and a = 1` for a contradiction, and null for the least value.
+/// Moves a literal to the right side, and folds a comparison with null. DataFusion takes `1 = a and a = 1` for a
+/// contradiction, and null for the smallest value.
 fn comparison(BinaryExpr { left, op, right }: BinaryExpr, input: &DFSchemaRef) -> Result<Transformed<Expr>> {
     if is_null_literal(&left) || is_null_literal(&right) {
         return Ok(Transformed::yes(lit(ScalarValue::Boolean(None))));
@@ -183,7 +184,8 @@ fn without_dead_branches(case: Case) -> Transformed<Expr> {
     if case.else_expr.is_none() || case.when_then_expr.iter().all(|(when, _)| when.as_literal().is_none()) {
         return Transformed::no(Expr::Case(case));
     }
-    let (mut branches, mut otherwise) = (Vec::new(), case.else_expr);
+    let mut branches = Vec::new();
+    let mut otherwise = case.else_expr;
     for (when, then) in case.when_then_expr {
         if truth(&when) == Some(true) {
             otherwise = Some(then);

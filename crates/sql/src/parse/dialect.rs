@@ -20,7 +20,8 @@ const SIGN_PRECEDENCE: u8 = 45;
 const TIME_UNITS: [&str; 9] =
     ["year", "month", "week", "day", "hour", "minute", "second", "millisecond", "microsecond"];
 
-/// sqlparser tries some forms in two ways, and so may take twice as long for each level of nesting. Its steps are counted.
+/// Spark's dialect, with a budget of parsing steps. sqlparser tries some forms in two ways, and so may take twice as
+/// long for each level of nesting.
 #[derive(Debug, Default)]
 pub struct Spark {
     steps_left: Cell<usize>,
@@ -31,17 +32,17 @@ impl Spark {
         Self { steps_left: Cell::new(100_000 + 20 * count) }
     }
 
-    pub fn is_spent(&self) -> bool {
+    pub fn is_out_of_steps(&self) -> bool {
         self.steps_left.get() == 0
     }
 
-    /// Gives the error to stop with, once no steps are left.
+    /// Counts one step. Returns the error to stop with once no steps are left.
     fn step(&self) -> Option<Parsed> {
         self.steps_left.update(|left| left.saturating_sub(1));
-        self.is_spent().then_some(Err(ParserError::RecursionLimitExceeded))
+        self.is_out_of_steps().then_some(Err(ParserError::RecursionLimitExceeded))
     }
 
-    /// What stands before an operator, which sqlparser only lends.
+    /// Clones an operator's left operand, which sqlparser only lends, and counts a step for each of its nodes.
     fn copy(&self, left: &Expr) -> Expr {
         _ = visit_expressions(left, |_| self.step().map_or(ControlFlow::Continue(()), |_| ControlFlow::Break(())));
         left.clone()
@@ -122,15 +123,21 @@ impl Dialect for Spark {
             return Some(like_several(parser, self.copy(left), words.join(" ")));
         }
         if keyword(at) == Keyword::IN && starts_list_with_subquery(parser, at + 1) {
-            (0..at + 2).for_each(|_| parser.advance_token());
+            for _ in 0..at + 2 {
+                parser.advance_token();
+            }
             let list = parser.parse_comma_separated(Parser::parse_expr);
             let list = list.and_then(|list| parser.expect_token(&Token::RParen).map(|_| list));
             return Some(list.map(|list| Expr::InList { expr: Box::new(self.copy(left)), list, negated: at == 1 }));
         }
-        parser.parse_keyword(Keyword::DIV).then(|| {
-            let right = Box::new(parser.parse_subexpr(precedence)?);
-            Ok(Expr::BinaryOp { left: Box::new(self.copy(left)), op: BinaryOperator::MyIntegerDivide, right })
-        })
+        if !parser.parse_keyword(Keyword::DIV) {
+            return None;
+        }
+        Some(parser.parse_subexpr(precedence).map(|right| Expr::BinaryOp {
+            left: Box::new(self.copy(left)),
+            op: BinaryOperator::MyIntegerDivide,
+            right: Box::new(right),
+        }))
     }
 
     fn parse_prefix(&self, parser: &mut Parser) -> Option<Parsed> {
@@ -186,7 +193,8 @@ fn call(name: Ident, arguments: Vec<Expr>) -> Expr {
     })
 }
 
-/// A type as text, for the one reader of types. It runs to the closing bracket, or else is one word and its sizes.
+/// Reads a type as text, for `types::parse_type`. The type runs to the closing bracket if `is_bracketed` is set, and is
+/// otherwise one word and its sizes.
 fn type_text(parser: &mut Parser, is_bracketed: bool) -> Parsed {
     let mut spelt = parser.parse_identifier()?.value;
     let mut depth = 0;
@@ -207,7 +215,8 @@ fn type_text(parser: &mut Parser, is_bracketed: bool) -> Parsed {
 fn bracketed(parser: &mut Parser, inside: impl FnOnce(&mut Parser) -> Parsed) -> Parsed {
     parser.expect_token(&Token::LParen)?;
     let parsed = inside(parser)?;
-    parser.expect_token(&Token::RParen).map(|_| parsed)
+    parser.expect_token(&Token::RParen)?;
+    Ok(parsed)
 }
 
 fn cast(parser: &mut Parser, name: Ident) -> Parsed {
@@ -226,7 +235,7 @@ fn extract(parser: &mut Parser, name: Ident) -> Parsed {
     })
 }
 
-/// `trim(both 'x' from s)` and its kin. With two arguments, Spark's `trim` takes the characters first.
+/// Parses `trim(both 'x' from s)` and its variants. With two arguments, Spark's `trim` takes the characters first.
 fn trim(parser: &mut Parser, name: Ident) -> Parsed {
     bracketed(parser, |parser| {
         let value = match parser.parse_one_of_keywords(&[Keyword::BOTH, Keyword::LEADING, Keyword::TRAILING]) {
@@ -243,7 +252,7 @@ fn trim(parser: &mut Parser, name: Ident) -> Parsed {
     })
 }
 
-/// The patterns of `text like any (a, b)` and its kin.
+/// Parses the patterns of `text like any (a, b)` and its variants.
 fn like_several(parser: &mut Parser, subject: Expr, words: String) -> Parsed {
     bracketed(parser, |parser| {
         let patterns = parser.parse_comma_separated(Parser::parse_expr)?;
@@ -251,7 +260,7 @@ fn like_several(parser: &mut Parser, subject: Expr, words: String) -> Parsed {
     })
 }
 
-/// `struct(a, b as c, t.*)`.
+/// Parses `struct(a, b as c, t.*)`.
 fn structure(parser: &mut Parser, _: Ident) -> Parsed {
     bracketed(parser, |parser| {
         let field = |parser: &mut Parser| {
@@ -275,7 +284,7 @@ fn time_unit(token: &Token) -> Option<&'static str> {
     TIME_UNITS.into_iter().find(|unit| word.value.trim_end_matches(['s', 'S']).eq_ignore_ascii_case(unit))
 }
 
-/// `interval 1 day 2 hours`, `interval '1 day'` or `interval '1 02' day to hour`, as the text of its parts.
+/// Parses `interval 1 day 2 hours`, `interval '1 day'` or `interval '1 02' day to hour` into the text of its parts.
 fn interval(parser: &mut Parser, name: Ident) -> Parsed {
     let mut parts = Vec::new();
     loop {
@@ -292,12 +301,15 @@ fn interval(parser: &mut Parser, name: Ident) -> Parsed {
         let count =
             count.strip_prefix('-').filter(|_| !minus.is_empty()).map_or(format!("{minus}{count}"), str::to_owned);
         parts.push(format!("{count} {}", unit.unwrap_or_default()));
-        (0..sign + 1 + usize::from(unit.is_some())).for_each(|_| parser.advance_token());
+        for _ in 0..sign + 1 + usize::from(unit.is_some()) {
+            parser.advance_token();
+        }
         if parser.peek_token_ref().token.to_string().eq_ignore_ascii_case("to")
             && let Some(last) = time_unit(&parser.peek_nth_token_ref(1).token)
         {
             parts.push(format!("to {last}"));
-            (0..2).for_each(|_| parser.advance_token());
+            parser.advance_token();
+            parser.advance_token();
         }
     }
     Ok(call(Ident { value: "#literal".into(), ..name }, vec![text(parts.join(" ")), text("interval")]))

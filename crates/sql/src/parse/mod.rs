@@ -1,4 +1,4 @@
-//! Spark SQL text to sqlparser's tree.
+//! Parses Spark SQL text into sqlparser's tree.
 
 mod dialect;
 mod tokens;
@@ -9,7 +9,7 @@ use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{self, Token};
 use dialect::Spark;
 
-const MOST_NESTING: usize = 200;
+const MAX_NESTING: usize = 200;
 
 pub fn query(sql: &Text) -> Result<Box<Query>> {
     parse(sql, |parser| parser.parse_query())
@@ -23,7 +23,7 @@ pub fn select_list(sql: &Text) -> Result<Vec<SelectItem>> {
     parse(sql, |parser| parser.parse_projection())
 }
 
-/// Checks syntax alone.
+/// Checks a query's syntax, without resolving any name.
 pub fn check_query(sql: &Text) -> Result<()> {
     query(sql).map(drop)
 }
@@ -36,7 +36,7 @@ pub fn check_select_list(sql: &Text) -> Result<()> {
     select_list(sql).map(drop)
 }
 
-/// Where a part of the tree was written. Tokens carry byte offsets, from 1, in place of columns.
+/// Returns where in the script a part of the tree was written. Tokens carry byte offsets, from 1, in place of columns.
 pub fn span(sql: &Text, span: tokenizer::Span) -> Option<Span> {
     let start = span.start.column.checked_sub(1)?;
     sql.span_of(start as usize..span.end.column.saturating_sub(1) as usize)
@@ -45,9 +45,9 @@ pub fn span(sql: &Text, span: tokenizer::Span) -> Option<Span> {
 fn parse<T>(sql: &Text, rule: impl FnOnce(&mut Parser) -> Result<T, ParserError>) -> Result<T> {
     let tokens = tokens::of(sql)?;
     let dialect = Spark::for_tokens(tokens.len());
-    let mut parser = Parser::new(&dialect).with_recursion_limit(MOST_NESTING).with_tokens_with_locations(tokens);
+    let mut parser = Parser::new(&dialect).with_recursion_limit(MAX_NESTING).with_tokens_with_locations(tokens);
     let parsed = rule(&mut parser);
-    if dialect.is_spent() {
+    if dialect.is_out_of_steps() {
         return Err(error!("the query is nested too deeply to be read")
             .hint("look for a missing bracket or `end`")
             .at(sql.span()));
@@ -63,7 +63,7 @@ fn parse<T>(sql: &Text, rule: impl FnOnce(&mut Parser) -> Result<T, ParserError>
 
 fn syntax_error(sql: &Text, error: ParserError) -> Error {
     let (ParserError::ParserError(text) | ParserError::TokenizerError(text)) = error else {
-        return error!("the query is nested more than {MOST_NESTING} deep").at(sql.span());
+        return error!("the query is nested more than {MAX_NESTING} deep").at(sql.span());
     };
     let (message, column) = text.split_once(" at Line: 1, Column: ").unwrap_or((&text, ""));
     let at = column.parse().map_or(sql.len(), |column: usize| column - 1);

@@ -7,7 +7,7 @@ use datafusion::sql::sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan
 use super::Spark;
 
 /// A chain of operators makes a tree as deep as the chain is long.
-const MOST_OPERATORS: usize = 20_000;
+const MAX_OPERATORS: usize = 20_000;
 
 /// sqlparser knows a thousand keywords from other dialects. All but these are plain names here.
 const KEYWORDS: &str = "ALL AND ANTI ANY AS ASC BETWEEN BOTH BY CASE CLUSTER CROSS CUBE CURRENT DESC DISTINCT DISTRIBUTE DIV \
@@ -16,7 +16,7 @@ const KEYWORDS: &str = "ALL AND ANTI ANY AS ASC BETWEEN BOTH BY CASE CLUSTER CRO
     OR ORDER OUTER OVER PARTITION PERCENT PIVOT PLACING PRECEDING QUALIFY RANGE RECURSIVE REGEXP RESPECT RIGHT RLIKE ROLLUP ROW \
     ROWS SELECT SEMI SETS SOME SORT TABLESAMPLE THEN TRAILING TRUE UNBOUNDED UNION UNKNOWN UNPIVOT USING VALUES VIEW \
     WHEN WHERE WITH WITHIN";
-/// These have a syntax of their own between their brackets.
+/// These functions have a syntax of their own between their brackets.
 const SPECIAL_CALLS: &str = "SUBSTRING SUBSTR OVERLAY POSITION";
 
 pub fn of(sql: &Text) -> Result<Vec<TokenWithSpan>> {
@@ -53,8 +53,8 @@ pub fn of(sql: &Text) -> Result<Vec<TokenWithSpan>> {
             Token::Comma | Token::LParen | Token::RParen | Token::Number(..) | Token::SingleQuotedString(_)
         ),
     };
-    if tokens.iter().filter(is_operator).count() > MOST_OPERATORS {
-        bail!("a query may have at most {MOST_OPERATORS} operators and keywords");
+    if tokens.iter().filter(is_operator).count() > MAX_OPERATORS {
+        bail!("a query may have at most {MAX_OPERATORS} operators and keywords");
     }
     Ok(bracket_inline_tables(bracket_bare_rows(tokens)))
 }
@@ -98,7 +98,11 @@ fn bracket_bare_rows(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
             }
         }
     }
-    bracketed.extend(open.and(tokens.last()).map(|last| TokenWithSpan::new(Token::RParen, last.span)));
+    if open.is_some()
+        && let Some(last) = tokens.last()
+    {
+        bracketed.push(TokenWithSpan::new(Token::RParen, last.span));
+    }
     bracketed
 }
 
@@ -111,7 +115,8 @@ fn bracket_inline_tables(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     let is = |at: usize, wanted: Token| tokens.get(at).is_some_and(|token| token.token == wanted);
     let mut bracketed = Vec::with_capacity(tokens.len());
     // The depth of brackets, and that at which the rows of each open table stand.
-    let (mut depth, mut tables) = (0, Vec::new());
+    let mut depth = 0;
+    let mut tables = Vec::new();
     for (at, token) in tokens.iter().enumerate() {
         let follows_from =
             at > 0 && (matches!(keyword(at - 1), Keyword::FROM | Keyword::JOIN) || is(at - 1, Token::Comma));
@@ -122,7 +127,10 @@ fn bracket_inline_tables(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
         bracketed.push(token.clone());
         depth += i32::from(is(at, Token::LParen)) - i32::from(is(at, Token::RParen));
         let ends_rows = is(at, Token::RParen) && !(is(at + 1, Token::Comma) && is(at + 2, Token::LParen));
-        bracketed.extend(tables.pop_if(|rows| ends_rows && *rows == depth).map(|_| token.clone()));
+        if ends_rows && tables.last() == Some(&depth) {
+            tables.pop();
+            bracketed.push(token.clone());
+        }
     }
     bracketed
 }

@@ -1,4 +1,4 @@
-//! Functions on their way to another process. A name is not enough: DataFusion, datafusion-spark and we each have
+//! Encodes functions for another process. A name is not enough: DataFusion, datafusion-spark and we each have
 //! a `concat`. So an encoding starts with a byte that says whose function it is.
 
 mod windows;
@@ -7,7 +7,6 @@ use std::any::Any;
 use std::sync::{Arc, LazyLock};
 
 use base::{Result, bail, error};
-use data::{external, wire};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::TableProvider;
 use datafusion::common::{TableReference, not_impl_err};
@@ -17,10 +16,11 @@ use datafusion::functions_aggregate::all_default_aggregate_functions;
 use datafusion::functions_window::all_default_window_functions;
 use datafusion::logical_expr::{AggregateUDF, Extension, HigherOrderUDF, LogicalPlan, ScalarUDF, WindowUDF};
 use datafusion_proto::logical_plan::LogicalExtensionCodec;
-use windows::Fixed;
+use runtime::{external, wire};
+use windows::PortableWindow;
 pub use windows::for_cluster;
 
-use crate::functions::{Afresh, Apply, BORROWED, Sketch};
+use crate::functions::{Apply, LIBRARY_SCALARS, Recomputed, Sketch};
 use crate::kernel::Kernel;
 use crate::once::Once;
 use crate::sealed::Sealed;
@@ -28,7 +28,7 @@ use crate::sealed::Sealed;
 const LIBRARY: u8 = 0;
 const KERNEL: u8 = 1;
 const SEALED: u8 = 2;
-const AFRESH: u8 = 3;
+const RECOMPUTED: u8 = 3;
 const SKETCH: u8 = 4;
 const FOREIGN: u8 = 5;
 const ONCE: u8 = 6;
@@ -36,14 +36,17 @@ const ONCE: u8 = 6;
 static AGGREGATES: LazyLock<Vec<Arc<AggregateUDF>>> = LazyLock::new(all_default_aggregate_functions);
 static WINDOWS: LazyLock<Vec<Arc<WindowUDF>>> = LazyLock::new(all_default_window_functions);
 
-/// Encodes and decodes functions.
+/// The codec for the functions in a plan that is sent to another process.
 #[derive(Clone, Debug)]
-pub struct Functions(pub Arc<dyn Foreign>);
+pub struct FunctionCodec(pub Arc<dyn ForeignFunctionCodec>);
 
-/// Does so for the scalar functions of other crates.
-pub trait Foreign: std::fmt::Debug + Send + Sync {
-    /// Nothing for a function that is not one of them.
+/// Encodes and decodes the scalar functions that other crates define, such as those in Python.
+///
+/// The bytes are decoded in another process, so they must hold all that is needed to rebuild the function there.
+pub trait ForeignFunctionCodec: std::fmt::Debug + Send + Sync {
+    /// Encodes a function. Returns None if it is not one of this codec's, so that DataFusion's libraries are searched.
     fn encode(&self, function: &ScalarUDF) -> Result<Option<Vec<u8>>>;
+    /// Rebuilds a function from the bytes that `encode` returned.
     fn decode(&self, bytes: &[u8]) -> Result<ScalarUDF>;
 }
 
@@ -59,7 +62,7 @@ fn tagged(tag: u8, bytes: Vec<u8>) -> Vec<u8> {
     [vec![tag], bytes].concat()
 }
 
-impl Functions {
+impl FunctionCodec {
     fn encode_scalar(&self, function: &ScalarUDF) -> Result<Vec<u8>> {
         Ok(if let Some(kernel) = function.inner().downcast_ref::<Kernel>() {
             tagged(KERNEL, kernel.encode()?)
@@ -70,7 +73,7 @@ impl Functions {
         } else if let Some(foreign) = self.0.encode(function)? {
             tagged(FOREIGN, foreign)
         } else {
-            tagged(LIBRARY, wire::encode(&position(&BORROWED, function.name(), |known| known == function)?)?)
+            tagged(LIBRARY, wire::encode(&position(&LIBRARY_SCALARS, function.name(), |known| known == function)?)?)
         })
     }
 
@@ -80,19 +83,19 @@ impl Functions {
             [SEALED, rest @ ..] => Ok(Arc::new(Sealed::decode(rest, self)?.into())),
             [ONCE, rest @ ..] => Ok(Arc::new(wire::decode::<Once>(rest)?.into())),
             [FOREIGN, rest @ ..] => self.0.decode(rest).map(Arc::new),
-            [LIBRARY, rest @ ..] => at(&BORROWED, wire::decode(rest)?),
+            [LIBRARY, rest @ ..] => at(&LIBRARY_SCALARS, wire::decode(rest)?),
             _ => bail!("unknown function `{name}`"),
         }
     }
 }
 
 fn encode_aggregate(function: &AggregateUDF) -> Result<Vec<u8>> {
-    Ok(if let Some(Afresh(inner)) = function.inner().downcast_ref() {
-        tagged(AFRESH, encode_aggregate(inner)?)
+    Ok(if let Some(Recomputed(inner)) = function.inner().downcast_ref() {
+        tagged(RECOMPUTED, encode_aggregate(inner)?)
     } else if let Some(sketch) = function.inner().downcast_ref::<Sketch>() {
         tagged(SKETCH, wire::encode(&sketch.bits)?)
     } else {
-        // The optimiser may have told it that its input is sorted, which it need not know.
+        // The optimiser may have marked the function's input as sorted, so only its name and Rust type are compared.
         let kind = |function: &AggregateUDF| (function.inner().as_ref() as &dyn Any).type_id();
         let is_it = |known: &AggregateUDF| known.name() == function.name() && kind(known) == kind(function);
         tagged(LIBRARY, wire::encode(&position(&AGGREGATES, function.name(), is_it)?)?)
@@ -101,7 +104,7 @@ fn encode_aggregate(function: &AggregateUDF) -> Result<Vec<u8>> {
 
 fn decode_aggregate(bytes: &[u8]) -> Result<Arc<AggregateUDF>> {
     match bytes {
-        [AFRESH, rest @ ..] => Ok(Arc::new(Afresh(decode_aggregate(rest)?).into())),
+        [RECOMPUTED, rest @ ..] => Ok(Arc::new(Recomputed(decode_aggregate(rest)?).into())),
         [SKETCH, rest @ ..] => Ok(Arc::new(Sketch::new(wire::decode(rest)?).into())),
         [LIBRARY, rest @ ..] => at(&AGGREGATES, wire::decode(rest)?),
         _ => bail!("unknown aggregate function"),
@@ -109,7 +112,7 @@ fn decode_aggregate(bytes: &[u8]) -> Result<Arc<AggregateUDF>> {
 }
 
 fn encode_window(function: &WindowUDF) -> Result<Vec<u8>> {
-    let Some(Fixed { function, ignores_nulls }) = function.inner().downcast_ref() else {
+    let Some(PortableWindow { function, ignores_nulls }) = function.inner().downcast_ref() else {
         bail!("executors lack the function `{}`", function.name());
     };
     wire::encode(&(position(&WINDOWS, function.name(), |known| known == &**function)?, ignores_nulls))
@@ -117,14 +120,15 @@ fn encode_window(function: &WindowUDF) -> Result<Vec<u8>> {
 
 fn decode_window(bytes: &[u8]) -> Result<Arc<WindowUDF>> {
     let (position, ignores_nulls) = wire::decode(bytes)?;
-    Ok(Arc::new(Fixed { function: at(&WINDOWS, position)?, ignores_nulls }.into()))
+    Ok(Arc::new(PortableWindow { function: at(&WINDOWS, position)?, ignores_nulls }.into()))
 }
 
 fn write(encoded: Result<Vec<u8>>, out: &mut Vec<u8>) -> DataFusionResult<()> {
-    encoded.map(|bytes| out.extend(bytes)).map_err(external)
+    out.extend(encoded.map_err(external)?);
+    Ok(())
 }
 
-impl LogicalExtensionCodec for Functions {
+impl LogicalExtensionCodec for FunctionCodec {
     fn try_encode_udf(&self, function: &ScalarUDF, out: &mut Vec<u8>) -> DataFusionResult<()> {
         write(self.encode_scalar(function), out)
     }

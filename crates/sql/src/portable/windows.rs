@@ -14,31 +14,31 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_expr::PhysicalExpr;
 
-/// A window function that knows for itself what to do with nulls, and cannot be reversed.
+/// A window function that carries its own `ignore nulls` setting, and that the optimiser cannot reverse.
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub struct Fixed {
+pub struct PortableWindow {
     pub function: Arc<WindowUDF>,
     pub ignores_nulls: bool,
 }
 
-/// The optimised plan in a form that means the same after it has been encoded.
+/// Rewrites an optimised plan so that it means the same after encoding. Fails if a window has `filter`.
 pub fn for_cluster(plan: LogicalPlan) -> Result<LogicalPlan> {
     let fix = |expression: Expr| {
         let Expr::WindowFunction(call) = expression else { return Ok(Transformed::no(expression)) };
         let WindowFunction { mut fun, params } = *call;
         if params.filter.is_some() {
-            return Err(data::external(base::error!("it has a window with `filter`")));
+            return Err(runtime::external(base::error!("it has a window with `filter`")));
         }
         if let WindowFunctionDefinition::WindowUDF(function) = &mut fun {
             let ignores_nulls = params.null_treatment == Some(NullTreatment::IgnoreNulls);
-            *function = Arc::new(Fixed { function: function.clone(), ignores_nulls }.into());
+            *function = Arc::new(PortableWindow { function: function.clone(), ignores_nulls }.into());
         }
         Ok(Transformed::yes(WindowFunction { fun, params }.into()))
     };
     Ok(plan.transform_up_with_subqueries(|node| node.map_expressions(|whole| whole.transform_up(fix)))?.data)
 }
 
-impl WindowUDFImpl for Fixed {
+impl WindowUDFImpl for PortableWindow {
     fn name(&self) -> &str {
         self.function.name()
     }

@@ -7,8 +7,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use base::{Result, error};
-use data::plan::{self, Runner};
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array};
+use connector::SpooledRows;
+use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array};
 use datafusion::arrow::compute::{filter, take};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment};
@@ -17,9 +17,10 @@ use datafusion::logical_expr::{Aggregate, EmitTo, Expr, ExprSchemable, GroupsAcc
 use datafusion::physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
 use datafusion::physical_expr::expressions::{Column, Literal};
 use datafusion::physical_expr::{GroupsAccumulatorAdapter, PhysicalExpr};
+use runtime::plan::{self, Runner};
 
 use super::step::Expiry;
-use crate::rows::{Chunks, Rows};
+use crate::chunks::Chunks;
 use crate::state::{Entries, Keys, State};
 
 pub fn calls(aggregate: &Aggregate) -> Result<Vec<AggregateFunction>> {
@@ -31,9 +32,9 @@ pub fn calls(aggregate: &Aggregate) -> Result<Vec<AggregateFunction>> {
 }
 
 pub struct Grouping {
-    /// Of its store.
+    /// The name of this aggregate's state store.
     name: String,
-    /// The keys, and then each call's filter and arguments.
+    /// A plan whose columns are the keys, and then each call's filter and arguments.
     input: LogicalPlan,
     keys: usize,
     calls: Vec<Call>,
@@ -42,10 +43,10 @@ pub struct Grouping {
 
 struct Call {
     function: Arc<AggregateFunctionExpr>,
-    /// Among the input's columns.
+    /// The position of the call's filter among the input's columns. Its arguments follow.
     filter: usize,
     arguments: Range<usize>,
-    /// Among an entry's values.
+    /// The positions of the accumulator's state among a stored entry's values.
     state: Range<usize>,
     is_distinct: bool,
 }
@@ -62,12 +63,14 @@ impl Call {
 
 impl Grouping {
     pub fn new(aggregate: &Aggregate, name: String, expiry: Option<Expiry>) -> Result<Self> {
-        let (logical, mut input) = (calls(aggregate)?, (*aggregate.input).clone());
+        let logical = calls(aggregate)?;
+        let mut input = (*aggregate.input).clone();
         // Rows that come in the order of arrival, after the stored state, need no order in the accumulator.
         if let Some(call) = logical.iter().find(|call| !call.params.order_by.is_empty()) {
             input = LogicalPlan::Sort(Sort { expr: call.params.order_by.clone(), input: Arc::new(input), fetch: None });
         }
-        let (mut columns, mut places) = (aggregate.group_expr.clone(), Vec::new());
+        let mut columns = aggregate.group_expr.clone();
+        let mut places = Vec::new();
         for AggregateFunction { func, params } in &logical {
             let fields = params.args.iter().map(|argument| Ok(argument.to_field(input.schema())?.1));
             let wanted = fields_with_udf(&fields.collect::<Result<Vec<_>>>()?, &**func)?;
@@ -78,8 +81,10 @@ impl Grouping {
             }
         }
         let named = columns.iter().enumerate().map(|(at, column)| column.clone().alias(format!("#input{at}")));
-        let (input, keys) = (plan::project(input, named)?, aggregate.group_expr.len());
-        let (schema, mut calls): (SchemaRef, Vec<Call>) = (input.schema().inner().clone(), Vec::new());
+        let input = plan::project(input, named)?;
+        let keys = aggregate.group_expr.len();
+        let schema: SchemaRef = input.schema().inner().clone();
+        let mut calls: Vec<Call> = Vec::new();
         for (AggregateFunction { func, params }, filter) in logical.into_iter().zip(places) {
             let arguments = filter + 1..filter + 1 + params.args.len();
             let argument = |at: usize| -> Arc<dyn PhysicalExpr> {
@@ -105,8 +110,8 @@ impl Grouping {
         while let Some(chunk) = chunks.next().await? {
             let key_columns = &chunk.columns()[..self.keys];
             let keys = Keys::of(key_columns, chunk.num_rows())?;
-            let (stored, firsts) =
-                (state.store(&self.name).find(&keys, watermark)?, UInt32Array::from(keys.firsts.clone()));
+            let stored = state.store(&self.name).find(&keys, watermark)?;
+            let firsts = UInt32Array::from(keys.firsts.clone());
             let mut values =
                 key_columns.iter().map(|column| take(column, &firsts, None)).collect::<Result<Vec<_>, _>>()?;
             for (number, call) in self.calls.iter().enumerate() {
@@ -118,7 +123,7 @@ impl Grouping {
                     true => self.new_values(&chunk, number, state, watermark)?,
                     false => chunk.column(call.filter).as_boolean().clone(),
                 };
-                let counted = Some(&counted).filter(|counted| counted.true_count() < counted.len());
+                let counted = if counted.true_count() < counted.len() { Some(&counted) } else { None };
                 accumulator.update_batch(&chunk.columns()[call.arguments.clone()], &keys.ids, counted, keys.len())?;
                 values.extend(accumulator.state(EmitTo::All)?);
             }
@@ -127,7 +132,7 @@ impl Grouping {
         Ok(())
     }
 
-    /// The rows that pass a call's filter, and are the first of their group to have their value.
+    /// Marks the rows that pass a call's filter, and are the first of their group to have their value.
     fn new_values(
         &self,
         chunk: &RecordBatch,
@@ -139,21 +144,24 @@ impl Grouping {
         let passes = chunk.column(call.filter).as_boolean();
         let columns = (0..self.keys).chain(call.arguments.clone()).map(|at| filter(chunk.column(at), passes));
         let columns = columns.collect::<Result<Vec<ArrayRef>, _>>()?;
-        let (keys, expiry) = (Keys::of(&columns, passes.true_count())?, Expiry::of_rows(self.expiry, &columns)?);
+        let keys = Keys::of(&columns, passes.true_count())?;
+        let expiry = Expiry::of_rows(self.expiry, &columns)?;
         let is_new = state.store(&format!("{}.{number}", self.name)).add_new(&keys, expiry, watermark)?;
         let mut is_new = is_new.values().iter();
         Ok(passes.values().iter().map(|passes| Some(passes && is_new.next() == Some(true))).collect())
     }
 
     /// Adds the results of stored groups to `rows`.
-    pub fn finish(&self, Entries(entries): Entries, rows: &mut Rows) -> Result<()> {
-        let (values, count) = (&entries.columns()[Entries::FIRST_VALUE..], entries.num_rows());
-        let (mut columns, ids) = (values[..self.keys].to_vec(), Vec::from_iter(0..count));
+    pub fn finish(&self, Entries(entries): Entries, rows: &mut SpooledRows) -> Result<()> {
+        let values = &entries.columns()[Entries::FIRST_VALUE..];
+        let count = entries.num_rows();
+        let mut columns = values[..self.keys].to_vec();
+        let ids = Vec::from_iter(0..count);
         for call in &self.calls {
             let mut accumulator = call.accumulator()?;
             accumulator.merge_batch(&values[call.state.clone()], &ids, count)?;
             columns.push(accumulator.evaluate(EmitTo::All)?);
         }
-        rows.push(columns.iter().map(data::compact).collect::<Result<_>>()?, count)
+        rows.push(columns.iter().map(types::compact).collect::<Result<_>>()?, count)
     }
 }

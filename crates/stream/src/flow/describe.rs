@@ -1,17 +1,17 @@
 //! Describes what a step remembers, in words that change when its stored state would no longer fit.
 
 use base::Result;
-use data::plan::{self, column};
 use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment};
 use datafusion::logical_expr::{Case, Expr, LogicalPlan};
+use runtime::plan::{self, column};
 
 use super::formula::Formulas;
 use super::lineage::Lineage;
 use super::step::Step;
 use super::support::Mode;
-use crate::source::Source;
+use crate::table::StreamTable;
 
 /// How a description names a key or an argument.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,13 +26,13 @@ pub enum Wording {
 pub fn describe_steps(table: &LogicalPlan, mode: Mode, wording: Wording) -> Result<Vec<String>> {
     let mut nodes = Vec::new();
     add_stream_nodes(table, &mut nodes);
-    // Without their sources, like steps on two streams could change places unnoticed.
+    // Unless sources are named, similar steps on two streams could change places unnoticed.
     let names_sources = wording == Wording::Formulas && sources(table).len() > 1;
     let mut descriptions = Vec::new();
     for node in nodes {
         let Some(step) = Step::of(node, mode)? else { continue };
         let Some(mut text) = wording.step(&step, node, mode)? else { continue };
-        if step.forgets() {
+        if step.expires_keys() {
             text += " for a time";
         }
         if names_sources {
@@ -55,7 +55,7 @@ fn sources(node: &LogicalPlan) -> Vec<String> {
     let mut nodes = Vec::new();
     add_stream_nodes(node, &mut nodes);
     let mut names = Vec::new();
-    for source in nodes.into_iter().filter_map(Source::of) {
+    for source in nodes.into_iter().filter_map(StreamTable::of) {
         if !names.contains(&source.name) {
             names.push(source.name.clone());
         }

@@ -8,7 +8,6 @@ use std::collections::HashMap;
 
 use base::names;
 use base::time::Moment;
-use data::{format, plan, types};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, ScalarValue};
@@ -17,8 +16,8 @@ use datafusion::logical_expr::utils::{merge_schema, split_conjunction};
 use datafusion::logical_expr::{Expr, ExprSchemable, Join, LogicalPlan, Operator};
 use operators::explode::Explode;
 use python::PythonFunction;
-
-use crate::state::hash;
+use runtime::plan;
+use types::format;
 
 /// A longer formula is cut and ends in its hash, or a chain of selects could double its length at each step.
 const MAX_CHARS: usize = 160;
@@ -170,7 +169,11 @@ impl Formulas {
         let name = call.name();
         if let Some(function) = PythonFunction::called_by(whole) {
             let (method, code) = function.source();
-            return format!("python:{method}#{:08x}({})", hash(code.as_bytes()), self.all(&call.args).join(", "));
+            return format!(
+                "python:{method}#{:08x}({})",
+                runtime::stable_hash(code.as_bytes()),
+                self.all(&call.args).join(", ")
+            );
         }
         match (name, &call.args[..]) {
             (_, [value, ..]) if WRAPPERS.contains(&name) => self.formula(value),
@@ -189,7 +192,7 @@ impl Formulas {
         }
     }
 
-    /// Gives the columns of the joined table, which are known by the conditions that tie it to the other side.
+    /// Returns the formulas of the joined table's columns, which name the conditions that tie it to the other side.
     fn joined(&mut self, join: &Join) -> Vec<(String, String)> {
         let (kept, table) =
             if plan::is_stream(&join.right) { (&join.right, &join.left) } else { (&join.left, &join.right) };
@@ -213,7 +216,7 @@ impl Formulas {
         added.map(|name| (name.clone(), format!("({} {place})", self.column(name)))).collect()
     }
 
-    /// Gives the columns that hold the elements and their positions.
+    /// Returns the formulas of the columns that hold the elements and their positions.
     fn exploded(&self, explode: &Explode) -> Vec<(String, String)> {
         let array = |path: &[String]| {
             path[1..].iter().fold(self.column(&path[0]), |parent, field| format!("{parent}.{}", quoted(field)))
@@ -256,7 +259,7 @@ fn name_of(expression: &Expr) -> String {
     }
 }
 
-/// Gives a field's name, since its position changes when a source gains another field.
+/// Returns a field's name, since its position changes when a source gains another field.
 fn field_name(mut parent: &DataType, field: &ScalarValue) -> String {
     while let DataType::List(element) = parent {
         parent = element.data_type();
@@ -286,5 +289,9 @@ fn shortened(formula: String) -> String {
     if formula.chars().count() <= MAX_CHARS {
         return formula;
     }
-    format!("{}…#{:08x}", String::from_iter(formula.chars().take(MAX_CHARS / 2)), hash(formula.as_bytes()))
+    format!(
+        "{}…#{:08x}",
+        String::from_iter(formula.chars().take(MAX_CHARS / 2)),
+        runtime::stable_hash(formula.as_bytes())
+    )
 }

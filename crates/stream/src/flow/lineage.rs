@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 
 use base::time::Moment;
-use data::types;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
@@ -23,7 +22,7 @@ pub enum EventTime {
 
 #[derive(Clone, Default)]
 struct Origin {
-    /// The sources' columns and the constants that it is computed from.
+    /// The source columns and the constants that the column is computed from.
     inputs: Vec<String>,
     time: Option<EventTime>,
 }
@@ -65,20 +64,24 @@ impl<'a> Lineage<'a> {
     }
 
     fn origin(&self, expression: &Expr) -> Origin {
-        let mut inputs = Vec::new();
+        let mut inputs: Vec<String> = Vec::new();
         _ = expression.apply(|part| {
             let own = match part {
                 Expr::Column(column) => self.named(&column.name).inputs,
                 // A date or a time may be today's.
                 Expr::Literal(value, _) if !types::is_date_or_time(&value.data_type()) => {
-                    let text = value.to_array().map(|value| data::format::value(&value, 0));
+                    let text = value.to_array().map(|value| types::format::value(&value, 0));
                     text.into_iter()
                         .filter(|text| value.data_type().is_numeric() || Moment::parse(text).is_none())
                         .collect()
                 }
                 _ => Vec::new(),
             };
-            own.into_iter().for_each(|input| inputs.extend((!inputs.contains(&input)).then_some(input)));
+            for input in own {
+                if !inputs.contains(&input) {
+                    inputs.push(input);
+                }
+            }
             Ok(TreeNodeRecursion::Continue)
         });
         Origin { inputs, time: self.event_time(expression) }

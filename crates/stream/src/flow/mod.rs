@@ -18,30 +18,29 @@ use std::path::PathBuf;
 use aggregate::Grouping;
 use base::time::Clock;
 use base::{Result, error};
-use data::format::Style;
-use data::plan::{self, Runner, STREAM};
+use connector::{Arrival, SpooledRows};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::compute::{filter_record_batch, not};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 pub use describe::{Wording, describe_steps};
-use files::{JsonLines, TextFormat};
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryStreamExt};
 use operators::HIDDEN;
+use runtime::plan::{self, Runner, STREAM};
 pub use step::Outline;
 use step::{Expiry, Step};
 pub use support::{Mode, check_table};
+use types::format::{Style, write_json_lines};
 pub use watermark::{NONE, Progress, WatermarkOptions, watermark};
 
-use crate::rows::{Chunks, Rows};
-use crate::source::Arrival;
+use crate::chunks::Chunks;
 use crate::state::{Keys, NEVER, State};
 
-/// One try at a micro-batch. It changes copies of the state and the progress.
+/// One attempt at a micro-batch. It changes only copies of the state and the progress, so it can be retried.
 pub struct Pass<'a> {
     pub outline: &'a Outline,
-    /// For each of the outline's sources.
+    /// What has arrived from each of the outline's sources, in the same order.
     pub arrivals: &'a [Arrival],
     pub mode: Mode,
     pub now: Clock,
@@ -52,7 +51,7 @@ pub struct Pass<'a> {
     pub visited: Visited,
 }
 
-/// How many steps of each kind have run, which numbers the next.
+/// Counts the steps of each kind that have run, so that the next one gets its number.
 #[derive(Default)]
 pub struct Visited {
     marks: usize,
@@ -70,36 +69,40 @@ impl LateRows {
         let fields = rows.schema_ref().fields().iter().enumerate();
         let visible: Vec<_> = fields.filter(|(_, field)| !field.name().starts_with(HIDDEN)).map(|(at, _)| at).collect();
         let mut text = Vec::new();
-        JsonLines(Style::File.into()).rows(&rows.project(&visible)?, &mut text)?;
+        write_json_lines(&rows.project(&visible)?, &Style::File.into(), &mut text)?;
         self.count += rows.num_rows() as u64;
         let mut write = || match &mut self.file {
             Some(file) => file.write_all(&text),
             none => none.insert(File::create(&self.path)?).write_all(&text),
         };
-        write().map_err(|error| error!("cannot write {}: {error}", self.path.display()))
+        write().map_err(|error| base::Error::from(error).within(format_args!("cannot write {}", self.path.display())))
     }
 }
 
 impl Outline {
     pub fn next_watermark(&self, progress: &Progress, arrivals: &[Arrival]) -> i64 {
-        progress.next(self.marks.iter().map(|(mark, source)| (mark, &arrivals[*source].lanes[..])))
+        progress.next(self.marks.iter().map(|(mark, source)| (mark, &arrivals[*source].partitions[..])))
     }
 }
 
 impl Pass<'_> {
-    /// `is_forgotten_later` says that a step above forgets keys, and so cannot take late rows.
+    /// Runs the stateful steps below `node`, and returns a batch plan for its rows. `is_expired_later` says that a
+    /// step above expires keys, and so cannot take late rows.
     pub fn rewrite<'b>(
         &'b mut self,
         node: &'b LogicalPlan,
-        is_forgotten_later: bool,
+        is_expired_later: bool,
     ) -> BoxFuture<'b, Result<LogicalPlan>> {
         async move {
             if !plan::is_stream(node) {
                 return Ok(node.clone());
             }
-            let (step, mut inputs) = (Step::of(node, self.mode)?, Vec::new());
+            let step = Step::of(node, self.mode)?;
+            let mut inputs = Vec::new();
             for input in node.inputs() {
-                inputs.push(self.rewrite(input, is_forgotten_later || step.as_ref().is_some_and(Step::forgets)).await?);
+                inputs.push(
+                    self.rewrite(input, is_expired_later || step.as_ref().is_some_and(Step::expires_keys)).await?,
+                );
             }
             let mut inputs = inputs.into_iter();
             let node = node.clone().map_children(|old| Ok(Transformed::yes(inputs.next().unwrap_or(old))))?.data;
@@ -113,7 +116,7 @@ impl Pass<'_> {
                         plan::columns(&rows).zip(node.schema().fields()).map(|(own, field)| own.alias(field.name()));
                     Ok(LogicalPlanBuilder::from(plan::project(rows, named)?).alias(STREAM)?.build()?)
                 }
-                Some(Step::Watermark(mark)) => self.watch(node.inputs()[0], &mark, is_forgotten_later).await?.table(),
+                Some(Step::Watermark(mark)) => self.watch(node.inputs()[0], &mark, is_expired_later).await?.table(),
                 Some(Step::Distinct(keys, expiry)) => {
                     self.distinct(node.recompute_schema()?, &keys, expiry).await?.table()
                 }
@@ -128,13 +131,14 @@ impl Pass<'_> {
         format!("step {}", self.visited.stores)
     }
 
-    async fn watch(&mut self, input: &LogicalPlan, mark: &watermark::Mark, sets_aside: bool) -> Result<Rows> {
-        let (number, mut rows) = (self.visited.marks, Rows::new(input.schema().fields(), self.runner));
+    async fn watch(&mut self, input: &LogicalPlan, mark: &watermark::Mark, sets_aside: bool) -> Result<SpooledRows> {
+        let number = self.visited.marks;
+        let mut rows = SpooledRows::new(input.schema().fields(), self.runner);
         self.visited.marks += 1;
-        let lanes = &self.arrivals[self.outline.marks[number].1].lanes;
+        let partitions = &self.arrivals[self.outline.marks[number].1].partitions;
         let mut batches = self.runner.stream(input.clone()).await?;
         while let Some(mut batch) = batches.try_next().await? {
-            let is_late = self.progress.observe(number, mark, &batch, lanes, self.now)?;
+            let is_late = self.progress.observe(number, mark, &batch, partitions, self.now)?;
             if sets_aside && is_late.true_count() > 0 {
                 self.late.add(&filter_record_batch(&batch, &is_late)?)?;
                 batch = filter_record_batch(&batch, &not(&is_late)?)?;
@@ -144,30 +148,31 @@ impl Pass<'_> {
         Ok(rows)
     }
 
-    /// The batch operator leaves one row for each key, and those whose key is not remembered go on.
-    async fn distinct(&mut self, node: LogicalPlan, keys: &[usize], expiry: Option<Expiry>) -> Result<Rows> {
-        let (name, mut rows) = (self.next_store(), Rows::new(node.schema().fields(), self.runner));
+    /// Returns the rows whose key is not yet in the state. The batch operator has already left one row for each key.
+    async fn distinct(&mut self, node: LogicalPlan, keys: &[usize], expiry: Option<Expiry>) -> Result<SpooledRows> {
+        let name = self.next_store();
+        let mut rows = SpooledRows::new(node.schema().fields(), self.runner);
         let mut chunks = Chunks::of(node, self.runner).await?;
         while let Some(chunk) = chunks.next().await? {
-            let (keys, expiry) = (
-                Keys::of(chunk.project(keys)?.columns(), chunk.num_rows())?,
-                Expiry::of_rows(expiry, chunk.columns())?,
-            );
+            let keys = Keys::of(chunk.project(keys)?.columns(), chunk.num_rows())?;
+            let expiry = Expiry::of_rows(expiry, chunk.columns())?;
             let new =
                 filter_record_batch(&chunk, &self.state.store(&name).add_new(&keys, expiry, self.progress.watermark)?)?;
-            let most_rows = self.runner.context().session_config().batch_size();
-            for start in (0..new.num_rows()).step_by(most_rows) {
-                let part = data::compact_batch(&new.slice(start, most_rows.min(new.num_rows() - start)))?;
+            let max_rows = self.runner.context().session_config().batch_size();
+            for start in (0..new.num_rows()).step_by(max_rows) {
+                let part = types::compact_batch(&new.slice(start, max_rows.min(new.num_rows() - start)))?;
                 rows.push(part.columns().to_vec(), part.num_rows())?;
             }
         }
         Ok(rows)
     }
 
-    async fn aggregate(&mut self, node: &LogicalPlan, expiry: Option<Expiry>) -> Result<Rows> {
+    async fn aggregate(&mut self, node: &LogicalPlan, expiry: Option<Expiry>) -> Result<SpooledRows> {
         let LogicalPlan::Aggregate(aggregate) = node else { return Err(error!("the plan has lost its aggregate")) };
-        let (name, watermark) = (self.next_store(), self.progress.watermark);
-        let (grouping, before) = (Grouping::new(aggregate, name.clone(), expiry)?, self.state.store(&name).version());
+        let name = self.next_store();
+        let watermark = self.progress.watermark;
+        let grouping = Grouping::new(aggregate, name.clone(), expiry)?;
+        let before = self.state.store(&name).version();
         grouping.update(&mut self.state, watermark, self.runner).await?;
         // Every watermark lies below the aggregate, so all have seen this batch's rows.
         let (since, expiries) = match self.mode {
@@ -175,7 +180,7 @@ impl Pass<'_> {
             Mode::Update => (before, NONE..NEVER),
             Mode::Complete => (0, NONE..NEVER),
         };
-        let mut rows = Rows::new(node.schema().fields(), self.runner);
+        let mut rows = SpooledRows::new(node.schema().fields(), self.runner);
         if !expiries.is_empty() {
             self.state
                 .store(&name)

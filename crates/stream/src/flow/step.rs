@@ -3,22 +3,22 @@
 use std::sync::Arc;
 
 use base::{Result, error};
-use data::plan::{self, column};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::logical_expr::LogicalPlan;
 use operators::{Streaming, streaming};
+use runtime::plan::{self, column};
 
 use super::lineage::{EventTime, Lineage};
 use super::support::{Flow, Mode, flow_of};
 use super::watermark::{Mark, micros};
-use crate::source::Source;
 use crate::state::NEVER;
+use crate::table::StreamTable;
 
 pub enum Step {
-    Source(Arc<Source>),
+    Source(Arc<StreamTable>),
     Watermark(Mark),
-    /// With its keys among the node's own columns.
+    /// A deduplication, with the positions of its keys among the node's own columns.
     Distinct(Vec<usize>, Option<Expiry>),
     Aggregate(Option<Expiry>),
 }
@@ -32,7 +32,7 @@ pub struct Expiry {
 }
 
 impl Expiry {
-    /// For each row, the last event time at which its key matters.
+    /// Returns a function that gives, for each row, the last event time at which its key matters.
     pub fn of_rows(expiry: Option<Self>, columns: &[ArrayRef]) -> Result<impl Fn(usize) -> i64 + use<>> {
         let times = expiry.map(|Self { column, kind, .. }| match kind {
             EventTime::Moment => micros(&columns[column]),
@@ -47,7 +47,8 @@ impl Expiry {
         })
     }
 
-    /// By the first of the `candidates`, which are columns of the node, that holds the event time.
+    /// Returns an expiry based on the first of the `candidates` that holds the event time. They are columns of the
+    /// node.
     fn find(node: &LogicalPlan, candidates: impl IntoIterator<Item = usize>, after: i64) -> Option<Self> {
         let lineage = Lineage::of(node);
         candidates.into_iter().find_map(|at| {
@@ -59,7 +60,7 @@ impl Expiry {
 
 impl Step {
     pub fn of(node: &LogicalPlan, mode: Mode) -> Result<Option<Self>> {
-        if let Some(source) = Source::of(node) {
+        if let Some(source) = StreamTable::of(node) {
             return Ok(Some(Self::Source(source)));
         }
         if !matches!(node.inputs()[..], [input] if flow_of(input, mode)? == Flow::Rows) {
@@ -93,7 +94,7 @@ impl Step {
         })
     }
 
-    pub fn forgets(&self) -> bool {
+    pub fn expires_keys(&self) -> bool {
         matches!(self, Self::Distinct(_, Some(_)) | Self::Aggregate(Some(_)))
     }
 }
@@ -101,8 +102,8 @@ impl Step {
 /// A plan's steps, each after those that it reads from.
 #[derive(Default)]
 pub struct Outline {
-    pub sources: Vec<Arc<Source>>,
-    /// Each with the number of its source.
+    pub sources: Vec<Arc<StreamTable>>,
+    /// Each watermark, with the position of its source in `sources`.
     pub marks: Vec<(Mark, usize)>,
     pub time_type: Option<DataType>,
     last_source: usize,
@@ -114,7 +115,8 @@ impl Outline {
             return Err(error!("complete mode needs an aggregate").hint("leave `mode` out"));
         }
         let mut outline = Self::default();
-        outline.add(plan, mode).map(|()| outline)
+        outline.add(plan, mode)?;
+        Ok(outline)
     }
 
     fn add(&mut self, node: &LogicalPlan, mode: Mode) -> Result<()> {

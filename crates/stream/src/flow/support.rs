@@ -1,10 +1,10 @@
 //! What can run on a stream. All else is refused by name.
 
 use base::{Error, Result, choice, error};
-use data::plan::is_stream;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::logical_expr::{Aggregate, Expr, JoinType, LogicalPlan};
 use operators::{HIDDEN, RANK, Streaming, streaming};
+use runtime::plan::is_stream;
 
 choice! {
     pub enum Mode {
@@ -60,7 +60,7 @@ pub fn flow_of(plan: &LogicalPlan, mode: Mode) -> Result<Flow> {
             .hint(r#"save with mode="complete", or do it in a `custom` sink"#)),
     };
     match plan {
-        // An `order by` that an operator has taken into account.
+        // This projection is what remains of an `order by` that an operator has absorbed.
         LogicalPlan::Projection(_) if plan.schema().fields().iter().any(|field| field.name().starts_with(RANK)) => {
             Err(cannot("`order by`"))
         }
@@ -73,10 +73,14 @@ pub fn flow_of(plan: &LogicalPlan, mode: Mode) -> Result<Flow> {
         LogicalPlan::Union(_) if inputs.contains(&Flow::Fixed) => Err(cannot("a union with an ordinary table")),
         LogicalPlan::Union(_) if inputs.iter().all(|flow| *flow == Flow::Rows) => Ok(Flow::Rows),
         LogicalPlan::Union(_) => Err(cannot("a union with an aggregate")),
-        LogicalPlan::Join(join) => check_join(join.join_type, &inputs).map(|()| input),
+        LogicalPlan::Join(join) => {
+            check_join(join.join_type, &inputs)?;
+            Ok(input)
+        }
         LogicalPlan::Distinct(_) => only_rows("`distinct`"),
         LogicalPlan::Aggregate(aggregate) => {
-            only_rows("another aggregate").and_then(|_| check_aggregate(aggregate))?;
+            only_rows("another aggregate")?;
+            check_aggregate(aggregate)?;
             Ok(match mode {
                 Mode::Complete => Flow::Whole,
                 _ if aggregate.aggr_expr.is_empty() => Flow::Rows,

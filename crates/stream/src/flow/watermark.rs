@@ -7,8 +7,7 @@ use std::time::{Duration, Instant};
 use base::options::{Micros, Name};
 use base::time::{Clock, MICROS_PER_DAY};
 use base::{Result, error, options};
-use data::plan::{self, column};
-use data::types;
+use connector::{PARTITION_SHIFT, Partition};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Date32Type, Int64Type, TimeUnit};
@@ -17,9 +16,8 @@ use datafusion::logical_expr::{
     ColumnarValue, Expr, Filter, LogicalPlan, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
 use operators::Ordered;
+use runtime::plan::{self, column};
 use serde::{Deserialize, Serialize};
-
-use crate::source::{LANE_SHIFT, Lane};
 
 /// The watermark of a stream that has none yet.
 pub const NONE: i64 = i64::MIN;
@@ -33,7 +31,7 @@ options! {
         /// A partition that is caught up, and has been silent this long, no longer holds the watermark back.
         "idleTimeout" idle_timeout: Micros = "5 minutes",
         /// A row dated further than this past the clock does not move the watermark.
-        "maxAhead" most_ahead: Micros = "1 day",
+        "maxAhead" max_ahead: Micros = "1 day",
     }
 }
 
@@ -45,12 +43,13 @@ pub struct Mark {
     limits: Marker,
 }
 
-/// Stands as a filter's condition, which other steps see through. A job replaces that filter before it runs.
+/// Marks a watermark by posing as a filter's condition, which other steps see through. A job replaces that filter
+/// before it runs.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Marker {
     delay: i64,
     idle_timeout: Duration,
-    most_ahead: i64,
+    max_ahead: i64,
     signature: Signature,
 }
 
@@ -68,11 +67,11 @@ impl ScalarUDFImpl for Marker {
     }
 
     fn invoke_with_args(&self, _: ScalarFunctionArgs) -> datafusion::error::Result<ColumnarValue> {
-        Err(data::external(error!("a watermark works only in a stream that is saved")))
+        Err(runtime::external(error!("a watermark works only in a stream that is saved")))
     }
 }
 
-/// An ordinary table stays as it is, since none of its rows is late.
+/// Adds a watermark to a stream's plan. An ordinary table stays as it is, since none of its rows is late.
 pub fn watermark(input: LogicalPlan, options: &WatermarkOptions) -> Result<LogicalPlan> {
     let field = types::find(input.schema().fields(), "column", &options.time)?.1;
     if !types::is_date_or_time(field.data_type()) {
@@ -96,14 +95,14 @@ pub fn watermark(input: LogicalPlan, options: &WatermarkOptions) -> Result<Logic
     let marker = Marker {
         delay: options.delay.0,
         idle_timeout: options.idle_timeout.into(),
-        most_ahead: options.most_ahead.0,
+        max_ahead: options.max_ahead.0,
         signature: Signature::any(2, Volatility::Volatile),
     };
     let condition = ScalarUDF::from(marker).call(vec![column(field.name()), column(position)]);
     plan::project(LogicalPlan::Filter(Filter::try_new(condition, Arc::new(ordered.plan))?), plan::columns(&input))
 }
 
-/// Times or dates in microseconds.
+/// Converts timestamps or dates to microseconds.
 pub fn micros(times: &ArrayRef) -> Result<Int64Array> {
     Ok(match times.data_type() {
         DataType::Timestamp(_, zone) => {
@@ -116,11 +115,13 @@ pub fn micros(times: &ArrayRef) -> Result<Int64Array> {
     })
 }
 
+/// How far a stream has come in event time. Checkpoints store it.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Progress {
     pub watermark: i64,
     /// For each mark, each partition's latest event time.
     latest: Vec<BTreeMap<String, i64>>,
+    /// When each partition last gave an event time, by the mark's number and the partition's name.
     #[serde(skip)]
     heard: HashMap<(usize, String), Instant>,
     #[serde(skip, default = "Instant::now")]
@@ -142,43 +143,44 @@ impl Mark {
 }
 
 impl Progress {
-    /// Takes note of the rows that pass the mark of this `number`, and says which are late.
+    /// Records the event times of the rows that pass the mark with this `number`, and returns which rows are late.
     pub fn observe(
         &mut self,
         number: usize,
         mark: &Mark,
         batch: &RecordBatch,
-        lanes: &[Lane],
+        partitions: &[Partition],
         now: Clock,
     ) -> Result<BooleanArray> {
         let column = |name: &str| Ok::<_, base::Error>(batch.column(batch.schema_ref().index_of(name)?));
-        let (times, positions) = (micros(column(&mark.time)?)?, column(&mark.position)?.as_primitive::<Int64Type>());
+        let times = micros(column(&mark.time)?)?;
+        let positions = column(&mark.position)?.as_primitive::<Int64Type>();
         let is_instant = matches!(column(&mark.time)?.data_type(), DataType::Timestamp(_, Some(_)));
         let now = if is_instant { now.timestamp_micros() } else { now.naive_local().and_utc().timestamp_micros() };
-        let (furthest, mut latest) = (now.saturating_add(mark.limits.most_ahead), vec![NONE; lanes.len()]);
+        let (furthest, mut latest) = (now.saturating_add(mark.limits.max_ahead), vec![NONE; partitions.len()]);
         for (time, position) in times.iter().zip(positions.values()) {
-            let lane = &mut latest[if lanes.len() == 1 { 0 } else { (position >> LANE_SHIFT) as usize }];
-            *lane = time.filter(|time| *time <= furthest).unwrap_or(NONE).max(*lane);
+            let partition = &mut latest[if partitions.len() == 1 { 0 } else { (position >> PARTITION_SHIFT) as usize }];
+            *partition = time.filter(|time| *time <= furthest).unwrap_or(NONE).max(*partition);
         }
         self.latest.resize_with(self.latest.len().max(number + 1), BTreeMap::new);
-        for (lane, time) in lanes.iter().zip(latest).filter(|(_, time)| *time != NONE) {
-            let known = self.latest[number].entry(lane.name.clone()).or_insert(time);
+        for (partition, time) in partitions.iter().zip(latest).filter(|(_, time)| *time != NONE) {
+            let known = self.latest[number].entry(partition.name.clone()).or_insert(time);
             *known = time.max(*known);
-            self.heard.insert((number, lane.name.clone()), Instant::now());
+            self.heard.insert((number, partition.name.clone()), Instant::now());
         }
         Ok((0..times.len()).map(|row| Some(times.is_valid(row) && times.value(row) < self.watermark)).collect())
     }
 
-    /// Where the watermark would move to now, given each mark with its source's partitions.
-    pub fn next<'a>(&self, marks: impl Iterator<Item = (&'a Mark, &'a [Lane])>) -> i64 {
-        let bounds = marks.enumerate().flat_map(|(number, (mark, lanes))| {
-            let is_idle = move |lane: &Lane| {
-                let heard = self.heard.get(&(number, lane.name.clone())).unwrap_or(&self.started);
-                lane.caught_up_at.is_some_and(|at| at.saturating_duration_since(*heard) > mark.limits.idle_timeout)
+    /// Returns the next watermark, given each mark with its source's partitions. It never moves back.
+    pub fn next<'a>(&self, marks: impl Iterator<Item = (&'a Mark, &'a [Partition])>) -> i64 {
+        let bounds = marks.enumerate().flat_map(|(number, (mark, partitions))| {
+            let is_idle = move |partition: &Partition| {
+                let heard = self.heard.get(&(number, partition.name.clone())).unwrap_or(&self.started);
+                partition.caught_up_at.is_some_and(|at| at.saturating_duration_since(*heard) > mark.limits.idle_timeout)
             };
-            let latest = move |lane: &Lane| self.latest.get(number)?.get(&lane.name).copied();
-            let active = lanes.iter().filter(move |lane| !is_idle(lane));
-            active.map(move |lane| latest(lane).unwrap_or(NONE).saturating_sub(mark.limits.delay))
+            let latest = move |partition: &Partition| self.latest.get(number)?.get(&partition.name).copied();
+            let active = partitions.iter().filter(move |partition| !is_idle(partition));
+            active.map(move |partition| latest(partition).unwrap_or(NONE).saturating_sub(mark.limits.delay))
         });
         bounds.min().unwrap_or(NONE).max(self.watermark)
     }

@@ -1,32 +1,35 @@
 //! Keys as bytes. Checkpoints hold these bytes in the order of this hash, so neither may ever change.
 
 use base::{Result, bail};
-use data::types;
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BinaryBuilder, StructArray, UInt32Array};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::DataType;
 
-/// The different keys among some rows, in the order of their hashes.
+/// The distinct keys among some rows, in the order of their hashes.
 pub struct Keys {
     pub hashes: UInt32Array,
     pub bytes: BinaryArray,
     /// For each key, the first row that has it.
     pub firsts: Vec<u32>,
-    /// For each row, its key.
+    /// For each row, the position of its key.
     pub ids: Vec<usize>,
 }
 
 type Encode = Box<dyn Fn(usize, &mut Vec<u8>)>;
 
 impl Keys {
-    /// Nulls equal each other, as do NaNs, and 0.0 equals -0.0.
+    /// Finds the distinct keys in the `columns`. Nulls equal each other, as do NaNs, and 0.0 equals -0.0.
     pub fn of(columns: &[ArrayRef], rows: usize) -> Result<Self> {
         let encoders =
             columns.iter().map(|column| encoder(&operators::normalise(column)?)).collect::<Result<Vec<_>>>()?;
-        let (mut all, mut starts, mut order) = (Vec::new(), vec![0], Vec::with_capacity(rows));
+        let mut all = Vec::new();
+        let mut starts = vec![0];
+        let mut order = Vec::with_capacity(rows);
         for row in 0..rows {
-            encoders.iter().for_each(|encode| encode(row, &mut all));
-            order.push(u64::from(hash(&all[starts[row]..])) << 32 | row as u64);
+            for encode in &encoders {
+                encode(row, &mut all);
+            }
+            order.push(u64::from(runtime::stable_hash(&all[starts[row]..])) << 32 | row as u64);
             starts.push(all.len());
         }
         order.sort_unstable();
@@ -44,24 +47,15 @@ impl Keys {
             }
         }
         let mut bytes = BinaryBuilder::with_capacity(firsts.len(), all.len());
-        firsts.iter().for_each(|&row| bytes.append_value(key(row)));
+        for &row in &firsts {
+            bytes.append_value(key(row));
+        }
         Ok(Self { hashes: hashes.into(), bytes: bytes.finish(), firsts, ids })
     }
 
     pub fn len(&self) -> usize {
         self.firsts.len()
     }
-}
-
-pub fn hash(bytes: &[u8]) -> u32 {
-    let mix = |hash: u64, word: u64| {
-        let product = u128::from(hash ^ word) * 0x9e37_79b9_7f4a_7c15;
-        product as u64 ^ (product >> 64) as u64
-    };
-    let (words, rest) = bytes.as_chunks();
-    let hash = words.iter().fold(0x243f_6a88_85a3_08d3, |hash, word| mix(hash, u64::from_le_bytes(*word)));
-    let last = rest.iter().fold(1, |word, byte| word << 8 | u64::from(*byte));
-    (mix(mix(hash, last), 0) >> 32) as u32
 }
 
 /// A value starts with its length plus one, seven bits to a byte. A null is a zero alone.
@@ -118,7 +112,9 @@ fn of_struct(values: &StructArray) -> Result<Encode> {
     let fields = values.columns().iter().map(encoder).collect::<Result<Vec<_>>>()?;
     Ok(Box::new(move |row, out| {
         put_length(0, out);
-        fields.iter().for_each(|encode| encode(row, out));
+        for encode in &fields {
+            encode(row, out);
+        }
     }))
 }
 
@@ -127,6 +123,8 @@ fn of_list(offsets: &[i32], element: Encode) -> Encode {
     Box::new(move |row, out| {
         let elements = offsets[row] as usize..offsets[row + 1] as usize;
         put_length(elements.len(), out);
-        elements.for_each(|at| element(at, out));
+        for at in elements {
+            element(at, out);
+        }
     })
 }

@@ -14,24 +14,24 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use base::Result;
-use data::memory_limit;
 use datafusion::arrow::array::{ArrayRef, BooleanArray, Int64Array, RecordBatch};
 use datafusion::arrow::compute::{filter_record_batch, interleave_record_batch};
 use datafusion::execution::TaskContext;
-pub use keys::{Keys, hash};
+pub use keys::Keys;
 use run::Run;
-pub use run::{ENDING, Entries};
+pub use run::{Entries, RUN_EXTENSION};
+use runtime::memory_limit;
 
-/// This many runs of one size class become one of the next.
+/// This many runs of one size class are merged into one run of the next class.
 const FAN_IN: usize = 8;
-const MOST_MERGED_BYTES: usize = 4 << 20;
+const MAX_MERGED_BYTES: usize = 4 << 20;
 /// The expiry of an entry that is never forgotten.
 pub const NEVER: i64 = i64::MAX;
 
 /// For each store, its runs' files, oldest first.
 pub type Files = BTreeMap<String, Vec<String>>;
 
-/// A copy is cheap and changes apart, so a failed batch leaves the original as it was.
+/// All the stores of a stream. A clone is cheap and independent, so a failed batch leaves the original as it was.
 #[derive(Clone)]
 pub struct State {
     folder: PathBuf,
@@ -39,6 +39,7 @@ pub struct State {
     stores: BTreeMap<String, Store>,
 }
 
+/// The entries of one step, as runs from oldest to newest.
 #[derive(Clone)]
 pub struct Store {
     folder: PathBuf,
@@ -49,7 +50,7 @@ pub struct Store {
 /// The entries that a lookup has found.
 pub struct Found {
     blocks: Vec<RecordBatch>,
-    /// The key of each.
+    /// For each entry, the position of its key among those that were looked up.
     pub ids: Vec<usize>,
 }
 
@@ -78,28 +79,33 @@ impl State {
     }
 
     /// Merges runs, and forgets what has expired before the watermark.
-    pub fn tidy(&mut self, watermark: i64) -> Result<()> {
-        self.stores.values_mut().try_for_each(|store| store.tidy(watermark))
+    pub fn compact(&mut self, watermark: i64) -> Result<()> {
+        self.stores.values_mut().try_for_each(|store| store.compact(watermark))
     }
 }
 
 impl Store {
-    /// The newest entry of each key, unless it has expired before the watermark.
+    /// Looks up the newest entry of each key, unless it has expired before the watermark.
     pub fn find(&self, keys: &Keys, watermark: i64) -> Result<Found> {
         self.search(keys, watermark, true)
     }
 
-    /// Adds the keys that are not there, and says which those are. `expiry` is asked for a key's first row.
+    /// Adds the keys that are not stored yet, and marks the first row of each. `expiry` is called with a key's first
+    /// row.
     pub fn add_new(&mut self, keys: &Keys, expiry: impl Fn(usize) -> i64, watermark: i64) -> Result<BooleanArray> {
         let mut is_new = vec![true; keys.len()];
-        self.search(keys, watermark, false)?.ids.into_iter().for_each(|id| is_new[id] = false);
+        for id in self.search(keys, watermark, false)?.ids {
+            is_new[id] = false;
+        }
         let mut is_first = vec![false; keys.ids.len()];
-        keys.firsts.iter().zip(&is_new).for_each(|(&row, &is_new)| is_first[row as usize] = is_new);
+        for (&row, &is_new) in keys.firsts.iter().zip(&is_new) {
+            is_first[row as usize] = is_new;
+        }
         self.add([Ok(Entries(filter_record_batch(&entries(keys, expiry, Vec::new())?, &is_new.into())?))].into_iter())?;
         Ok(is_first.into())
     }
 
-    /// Gives each key its row of the `values`.
+    /// Stores each key with its row of the `values`.
     pub fn put(&mut self, keys: &Keys, expiry: impl Fn(usize) -> i64, values: Vec<ArrayRef>) -> Result<()> {
         self.add([entries(keys, expiry, values).map(Entries)].into_iter())
     }
@@ -109,16 +115,16 @@ impl Store {
         Ok(())
     }
 
-    /// Marks a moment for [`Self::scan`], until the next tidying.
+    /// Returns a version to pass to [`Self::scan`]. It is valid until the next compaction.
     pub fn version(&self) -> usize {
         self.runs.len()
     }
 
-    /// The newest entry of each key that was written since a version, and expires in the range.
+    /// Reads the newest entry of each key that was written since a version, and expires in the range.
     pub fn scan(&self, since: usize, expiries: Range<i64>) -> impl Iterator<Item = Result<Entries>> + use<> {
         let runs = self.runs[since..].to_vec();
         let bytes: u64 = runs.iter().map(|run| run.bytes).sum();
-        let count = bytes.div_ceil(MOST_MERGED_BYTES.min(memory_limit(&self.context) / 32) as u64);
+        let count = bytes.div_ceil(MAX_MERGED_BYTES.min(memory_limit(&self.context) / 32) as u64);
         let start = move |part: u64| (part << 32) / count;
         let merged = move |part| {
             let hashes = start(part) as u32..=(start(part + 1) - 1) as u32;
@@ -130,7 +136,8 @@ impl Store {
 
     fn search(&self, keys: &Keys, watermark: i64, wants_values: bool) -> Result<Found> {
         let mut found = Found { blocks: Vec::new(), ids: Vec::new() };
-        let (hashes, mut missing) = (&keys.hashes.values()[..], Vec::from_iter(0..keys.len() as u32));
+        let hashes = &keys.hashes.values()[..];
+        let mut missing = Vec::from_iter(0..keys.len() as u32);
         for run in self.runs.iter().rev() {
             let asked = std::mem::take(&mut missing);
             let mut rest = &asked[..];
@@ -149,15 +156,17 @@ impl Store {
                     match alike.find(|&row| own_keys.value(row) == keys.bytes.value(id)) {
                         Some(row) if expiries[row] >= watermark => {
                             found.ids.push(id);
-                            rows.extend(wants_values.then_some((0, row)));
+                            if wants_values {
+                                rows.push((0, row));
+                            }
                         }
                         Some(_) => {}
                         None => missing.push(id as u32),
                     }
                 }
-                // The block may have come from disk, and must not stay.
+                // The rows are copied out, since a block that came from disk must not stay in memory.
                 if !rows.is_empty() {
-                    found.blocks.push(data::compact_batch(&interleave_record_batch(&[&block.0], &rows)?)?);
+                    found.blocks.push(types::compact_batch(&interleave_record_batch(&[&block.0], &rows)?)?);
                 }
             }
             missing.extend(rest);
@@ -165,12 +174,12 @@ impl Store {
         Ok(found)
     }
 
-    fn tidy(&mut self, watermark: i64) -> Result<()> {
+    fn compact(&mut self, watermark: i64) -> Result<()> {
         // An entry never expires before an older one of its key, so dropping it uncovers none.
         self.runs.retain(|run| run.index.last_expiry >= watermark);
         let class = |run: &Arc<Run>| (run.index.rows / 1024).checked_ilog(FAN_IN).map_or(0, |class| class + 1);
-        for most in 0..=self.runs.iter().map(class).max().unwrap_or(0) {
-            let first = self.runs.len() - self.runs.iter().rev().take_while(|run| class(run) <= most).count();
+        for max_class in 0..=self.runs.iter().map(class).max().unwrap_or(0) {
+            let first = self.runs.len() - self.runs.iter().rev().take_while(|run| class(run) <= max_class).count();
             if self.runs.len() - first >= FAN_IN {
                 let merged = self.scan(first, watermark..NEVER);
                 self.runs.truncate(first);
@@ -182,7 +191,7 @@ impl Store {
 }
 
 impl Found {
-    /// The entries' values, some at a time, with the key of each row.
+    /// Returns the entries' values a block at a time, with the key of each row.
     pub fn values(&self) -> impl Iterator<Item = (&[ArrayRef], &[usize])> {
         self.blocks.iter().scan(&self.ids[..], |ids, block| {
             Some((&block.columns()[Entries::FIRST_VALUE..], ids.split_off(..block.num_rows())?))
@@ -198,7 +207,8 @@ fn entries(keys: &Keys, expiry: impl Fn(usize) -> i64, values: Vec<ArrayRef>) ->
     Ok(RecordBatch::try_from_iter_with_nullable(columns)?)
 }
 
-/// The place is nearly always close, and counting eight at once has no branch to mispredict.
+/// Counts the hashes below `hash`. The count is nearly always small, and comparing eight at once has no branch to
+/// mispredict.
 #[inline]
 fn count_below(sorted: &[u32], hash: u32) -> usize {
     let (eights, rest) = sorted.as_chunks::<8>();
@@ -207,9 +217,11 @@ fn count_below(sorted: &[u32], hash: u32) -> usize {
     passed * 8 + eights.get(passed).map_or_else(|| below(rest), |eight| below(eight))
 }
 
-/// Of the entries of one key, the first among the `slices`. A range that ends at [`NEVER`] includes it.
+/// Merges the `slices`, keeping each key's first entry that expires in the range. A range that ends at [`NEVER`]
+/// includes it.
 fn newest(slices: &[Entries], expiries: &Range<i64>) -> Result<Option<Entries>> {
-    let (mut places, mut order) = (Vec::new(), Vec::new());
+    let mut places = Vec::new();
+    let mut order = Vec::new();
     for (number, slice) in slices.iter().enumerate() {
         for (row, (hash, expiry)) in slice.hashes().iter().zip(slice.expiries()).enumerate() {
             if expiries.contains(&(NEVER - 1).min(*expiry)) {

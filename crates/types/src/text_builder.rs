@@ -1,0 +1,98 @@
+//! Builds a text column quickly. Most values are short, and are copied without a branch on their length.
+
+use datafusion::arrow::array::{NullBufferBuilder, StringViewArray};
+use datafusion::arrow::buffer::Buffer;
+
+const INLINE_BYTES: usize = 12;
+/// A view finds its text by a 32-bit offset.
+const MAX_BLOCK_BYTES: usize = 1 << 30;
+
+pub struct TextBuilder {
+    views: Vec<u128>,
+    nulls: NullBufferBuilder,
+    blocks: Vec<Buffer>,
+    block: Vec<u8>,
+}
+
+/// Copies a vector that has much spare capacity. Shrinking in place would keep that memory from the next column.
+fn tight<T: Copy>(values: Vec<T>) -> Vec<T> {
+    if values.capacity() > values.len() + values.len() / 8 { values.as_slice().to_vec() } else { values }
+}
+
+impl TextBuilder {
+    pub fn with_capacity(rows: usize) -> Self {
+        Self {
+            views: Vec::with_capacity(rows),
+            nulls: NullBufferBuilder::new(rows),
+            blocks: Vec::new(),
+            block: Vec::new(),
+        }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.views.len()
+    }
+
+    #[inline]
+    pub fn push(&mut self, text: &str) {
+        self.push_from("", text);
+    }
+
+    /// Appends `text`. This is faster than [`Self::push`] if `text` lies inside `source`, since a fixed number of bytes
+    /// can then be read.
+    #[inline(always)]
+    pub fn push_from(&mut self, source: &str, text: &str) {
+        let length = text.len();
+        let start = (text.as_ptr() as usize).wrapping_sub(source.as_ptr() as usize);
+        let view = match source.as_bytes().get(start..).and_then(|rest| rest.first_chunk::<16>()) {
+            Some(bytes) if length <= INLINE_BYTES => {
+                (u128::from_le_bytes(*bytes) & ((1 << (8 * length)) - 1)) << 32 | length as u128
+            }
+            _ => self.copied(text.as_bytes()),
+        };
+        self.views.push(view);
+        self.nulls.append_non_null();
+    }
+
+    #[inline(never)]
+    fn copied(&mut self, text: &[u8]) -> u128 {
+        if self.block.len() > MAX_BLOCK_BYTES {
+            self.blocks.push(std::mem::take(&mut self.block).into());
+        }
+        let view =
+            datafusion::arrow::array::builder::make_view(text, self.blocks.len() as u32, self.block.len() as u32);
+        if text.len() > INLINE_BYTES {
+            self.block.extend_from_slice(text);
+        }
+        view
+    }
+
+    #[inline]
+    pub fn push_null(&mut self) {
+        self.views.push(0);
+        self.nulls.append_null();
+    }
+
+    /// Fills the rows before `rows` with nulls.
+    #[inline]
+    pub fn pad(&mut self, rows: usize) {
+        if self.views.len() < rows {
+            self.nulls.append_n_nulls(rows - self.views.len());
+            self.views.resize(rows, 0);
+        }
+    }
+
+    pub fn truncate(&mut self, rows: usize) {
+        self.views.truncate(rows);
+        self.nulls.truncate(rows);
+    }
+
+    #[expect(unsafe_code, reason = "Arrow's checked constructor would validate every value as UTF-8 again")]
+    pub fn finish(mut self) -> StringViewArray {
+        if !self.block.is_empty() {
+            self.blocks.push(tight(self.block).into());
+        }
+        // SAFETY: every view was made above from a whole `&str`, is padded with zeros, and points into these blocks.
+        unsafe { StringViewArray::new_unchecked(tight(self.views).into(), self.blocks, self.nulls.finish()) }
+    }
+}
