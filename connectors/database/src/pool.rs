@@ -52,9 +52,20 @@ impl Lease {
         self.database.config.product
     }
 
+    /// Looks a table up. It fails if the table is out of this user's sight, and so may or may not exist.
+    pub async fn visible(&mut self, name: &TableName, zone: Tz) -> Result<Option<Table>> {
+        let table = self.describe(name, zone).await?;
+        let quoted = self.database.dialect.table(name);
+        if table.is_none() && self.may_be_hidden(&quoted).await? {
+            let error = base::error!("this user has no privilege on table `{name}`, which may not exist");
+            return Err(error.within(self.database.config.address()).with_kind(base::ErrorKind::Permission));
+        }
+        Ok(table)
+    }
+
     /// Looks a table up. If it does not exist, fails with an error that suggests a similar name.
     pub async fn existing(&mut self, name: &TableName, zone: Tz) -> Result<Table> {
-        if let Some(table) = self.describe(name, zone).await? {
+        if let Some(table) = self.visible(name, zone).await? {
             return Ok(table);
         }
         let listing = match self.database.config.product {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use base::{Error, Result, error};
+use base::{Error, ErrorKind, Result, error};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use rustls::pki_types::pem::PemObject;
@@ -12,14 +12,15 @@ use rustls::{CertificateError, RootCertStore};
 use crate::config::Config;
 
 fn read(path: &Path) -> Result<Vec<u8>> {
-    std::fs::read(path).map_err(|error| error!("cannot read {}: {error}", path.display()))
+    std::fs::read(path).map_err(|error| bad_file(format!("cannot read {}: {error}", path.display())))
 }
 
 /// Reads a file of certificates in PEM, or of one in DER.
 pub fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
     let bytes = read(path)?;
     let found = CertificateDer::pem_slice_iter(&bytes).collect::<Result<Vec<_>, _>>();
-    let found = found.map_err(|error| error!("cannot read the certificates in {}: {error}", path.display()))?;
+    let found =
+        found.map_err(|error| bad_file(format!("cannot read the certificates in {}: {error}", path.display())))?;
     Ok(if found.is_empty() { vec![bytes.into()] } else { found })
 }
 
@@ -31,7 +32,9 @@ pub fn roots(config: &Config) -> Result<Vec<CertificateDer<'static>>> {
     };
     roots.retain(|root| RootCertStore::empty().add(root.clone()).is_ok());
     match &config.root_certificate {
-        Some(path) if roots.is_empty() => Err(error!("{} holds no certificate in PEM or DER", path.display())),
+        Some(path) if roots.is_empty() => {
+            Err(bad_file(format!("{} holds no certificate in PEM or DER", path.display())))
+        }
         _ => Ok(roots),
     }
 }
@@ -40,7 +43,7 @@ pub fn roots(config: &Config) -> Result<Vec<CertificateDer<'static>>> {
 pub fn key(path: &Path) -> Result<PrivateKeyDer<'static>> {
     let bytes = read(path)?;
     PrivateKeyDer::from_pem_slice(&bytes).ok().or_else(|| PrivateKeyDer::try_from(bytes).ok()).ok_or_else(|| {
-        error!("{} is not an unencrypted private key in PEM or DER", path.display())
+        bad_file(format!("{} is not an unencrypted private key in PEM or DER", path.display()))
             .hint("convert it with `openssl pkey`, or a .p12 file with `openssl pkcs12 -nodes`")
     })
 }
@@ -75,6 +78,11 @@ pub fn is_wrong_name(error: &(dyn std::error::Error + 'static)) -> bool {
     matches!(cause(error), Some(rustls::Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. })))
 }
 
+/// Reports a file that the URL names wrongly, which is no outage.
+fn bad_file(message: String) -> Error {
+    Error::new(message).with_kind(ErrorKind::Script)
+}
+
 /// Turns a failed TLS handshake into an error that says what to change. Returns None for any other error.
 pub fn advice(error: &(dyn std::error::Error + 'static)) -> Option<Error> {
     let hint = match cause(error)? {
@@ -95,5 +103,5 @@ pub fn advice(error: &(dyn std::error::Error + 'static)) -> Option<Error> {
              or, on a network that you trust, connect with sslMode=disable"
         }
     };
-    Some(error!("TLS failed: {}", cause(error)?).hint(hint))
+    Some(error!("TLS failed: {}", cause(error)?).hint(hint).with_kind(ErrorKind::Script))
 }

@@ -79,6 +79,11 @@ pub trait FileFormat: Sync {
     /// Returns a plan that reads the inputs. It must write nothing if `load.is_check` is set.
     async fn load(&self, load: Load<'_>) -> Result<LogicalPlan>;
 
+    /// Loads the files as the table that a script sees.
+    async fn table(&self, load: Load<'_>) -> Result<LogicalPlan> {
+        read::partitions::fill_from_folders(self.load(load).await?)
+    }
+
     /// Returns a source for one task's share of a table that another process has loaded. A format whose loads never
     /// give a `FileTable` needs none.
     fn source(&self, _share: &Share, _context: &Arc<TaskContext>) -> Result<Arc<dyn FileSource>> {

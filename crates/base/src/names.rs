@@ -6,7 +6,7 @@ pub fn fold(name: &str) -> String {
 }
 
 pub fn same(a: &str, b: &str) -> bool {
-    a.eq_ignore_ascii_case(b) || (!a.is_ascii() && fold(a) == fold(b))
+    a.eq_ignore_ascii_case(b) || (!(a.is_ascii() && b.is_ascii()) && fold(a) == fold(b))
 }
 
 /// Counts the letters that must be added, removed, changed or swapped to turn one name into the other.

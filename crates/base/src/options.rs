@@ -1,7 +1,7 @@
 //! Options are declared once, with [`options!`](crate::options!). Parsing, errors for unknown keys,
 //! `!show` and the reference pages all derive from that declaration.
 
-use crate::{At, Error, Result, Span, Text, error, names};
+use crate::{At, Error, ErrorKind, Result, Span, Text, error, names};
 
 /// The `key="value"` pairs of one statement, as written.
 #[derive(Clone, Debug, Default)]
@@ -206,7 +206,8 @@ impl Options {
     fn parsed<T: Value>(&self, spec: &OptionSpec) -> impl Iterator<Item = Result<(String, T)>> {
         self.0.iter().filter_map(|(key, value)| {
             let member = spec.member(key)?.to_owned();
-            let parsed = T::parse(value).map_err(|error| error.within(format_args!("option `{key}`")));
+            let within = |error: Error| error.within(format_args!("option `{key}`")).or_kind(ErrorKind::Script);
+            let parsed = T::parse(value).map_err(within);
             Some(parsed.at(value.span().or(key.span())).map(|parsed| (member, parsed)))
         })
     }

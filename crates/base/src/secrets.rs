@@ -44,13 +44,24 @@ static SPELLINGS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     .collect()
 });
 
+/// Every spelling has one of these in it.
+const CLUES: [&str; 12] =
+    ["pas", "pwd", "secret", "sessionto", "token", "key", "sas", "jaas", "auth", "sig", "identified", "@"];
+
+/// Whether the patterns could match. Compiling them takes longer than a small script, so most runs avoid it.
+fn has_clue(text: &str) -> bool {
+    let text = text.to_ascii_lowercase();
+    CLUES.iter().any(|clue| text.contains(clue))
+}
+
 static SECRET_KEY: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(&format!("(?i){SECRET_NAME}$")).ok());
 
 /// Finds the byte ranges of the values that are written as secrets, as in `password="…"`.
 fn spelt(text: &str) -> impl Iterator<Item = Range<usize>> {
     // A lone variable is no secret, and an error may be about its name.
     let is_variable = |value: &str| value.starts_with("${") && value.find('}') == Some(value.len() - 1);
-    let matches = SPELLINGS.iter().flat_map(move |spelling| spelling.captures_iter(text));
+    let spellings = if has_clue(text) { &SPELLINGS[..] } else { &[] };
+    let matches = spellings.iter().flat_map(move |spelling| spelling.captures_iter(text));
     let values = matches.filter_map(|captures| captures.iter().skip(1).flatten().next());
     values.filter(move |value| !is_variable(value.as_str())).map(|value| value.range())
 }
@@ -83,7 +94,7 @@ impl Secrets {
     pub fn add_option(&mut self, key: &str, value: &str) {
         let last = key.rsplit('.').next().unwrap_or(key);
         let is_misspelt = names::nearest(last, &["password", "passwd", "pwd", "secret"]).is_some();
-        if is_misspelt || SECRET_KEY.as_ref().is_some_and(|pattern| pattern.is_match(key)) {
+        if is_misspelt || (has_clue(key) && SECRET_KEY.as_ref().is_some_and(|pattern| pattern.is_match(key))) {
             self.add(value);
         }
         self.add_spelt(value);

@@ -51,8 +51,9 @@ impl Client {
     /// Calls the scheduler. Returns the answer's first line, and the rest of it, which holds the connection open.
     async fn ask<T: DeserializeOwned>(&self, path: &str, body: Bytes) -> Result<(T, Answer)> {
         let exchange = async {
-            let mut answer =
-                Answer::to(&mut self.network.endpoint(&self.scheduler)?.connect().await?, path, body).await?;
+            let endpoint = self.network.endpoint(&self.scheduler)?;
+            let mut channel = endpoint.connect().await.map_err(Network::connect_failure)?;
+            let mut answer = Answer::to(&mut channel, path, body).await?;
             Ok((answer.next().await?, answer))
         };
         let (first, answer) = exchange.await.map_err(|error| Network::unreachable(&self.scheduler, error))?;

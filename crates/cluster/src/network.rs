@@ -99,7 +99,19 @@ impl Network {
         std::sync::Arc::new(move |endpoint| Ok(network.secure(endpoint)?))
     }
 
+    /// Gives a failure to connect its kind. TLS reports a peer with another token as invalid data.
+    pub(crate) fn connect_failure(error: tonic::transport::Error) -> base::Error {
+        let first: &(dyn std::error::Error + 'static) = &error;
+        let mut causes = std::iter::successors(Some(first), |cause| cause.source());
+        let is_refused = causes.any(|cause| {
+            cause.downcast_ref::<std::io::Error>().is_some_and(|io| io.kind() == std::io::ErrorKind::InvalidData)
+        });
+        let kind = if is_refused { base::ErrorKind::Permission } else { base::ErrorKind::Unavailable };
+        base::Error::from(error).with_kind(kind)
+    }
+
     pub(crate) fn unreachable(address: &str, error: base::Error) -> base::Error {
+        let error = error.or_kind(base::ErrorKind::Unavailable);
         error.within(format_args!("cannot reach the scheduler at {address}")).hint(format!(
             "check that `tailrace scheduler` is running there, as the same user or with the same {TOKEN_VARIABLE}"
         ))

@@ -41,6 +41,8 @@ pub trait Connector: Send + Sync + 'static {
     fn formats(&self) -> Vec<Format>;
 
     /// Checks a `load` before any statement of its script runs. It reaches no server, and changes nothing.
+    ///
+    /// The default refuses only unknown keys. To refuse bad values too, read the options with `Declared::read_all`.
     fn check_load(&self, format: &Format, place: &Place, _secrets: &mut Secrets) -> Result<()> {
         place.options.refuse_unknown(&format.options)
     }

@@ -13,7 +13,7 @@ use crate::rows::SpooledRows;
 
 /// Where a source has several partitions, a row's position has its partition's number above this bit.
 pub const PARTITION_SHIFT: u32 = 40;
-/// The last column of arrived rows, which gives their order.
+/// The last column of arrived rows, which gives their order. It holds a `bigint` that rises within each arrival.
 pub const ARRIVAL: &str = runtime::private_name!("arrival");
 
 /// What is known of a feed before it is opened.
@@ -54,7 +54,7 @@ pub trait Feed: Send + Sync {
 pub struct Arrival {
     /// The new rows, in the columns of [`arrived_rows`]. It is None if the position has not moved.
     pub rows: Option<SpooledRows>,
-    /// The position after those rows.
+    /// The position after those rows, which the checkpoint keeps for [`Resume`].
     pub position: Value,
     pub partitions: Vec<Partition>,
     /// The number of files, messages or rows that are still to be read.

@@ -29,5 +29,6 @@ pub use missing::MissingConnector;
 pub use resource::ResourceId;
 pub use rows::SpooledRows;
 pub use script::Place;
+pub use serde_json;
 pub use sink::{BatchId, Receipt, Sink, SinkInput, Staged};
 pub use source::{LiveTable, Source, Table};

@@ -198,7 +198,9 @@ impl ValueReader<'_> {
         if let Some(moment) = self.try_moment(trimmed) {
             return Ok(self.moment_key(moment));
         }
-        if self.reading.content != Content::Text && !self.reading.has_own_blanks && self.spellings.is_missing(trimmed) {
+        let is_dash = || self.reading.content == Content::Numbers && trimmed.chars().all(|c| "-–—".contains(c));
+        let has_usual_blanks = self.reading.content != Content::Text && !self.reading.has_own_blanks;
+        if has_usual_blanks && (self.spellings.is_missing(trimmed) || is_dash()) {
             return Ok(Key::Blank);
         }
         if self.reading.content == Content::Numbers && trimmed.parse() == Ok(f64::NEG_INFINITY) {

@@ -103,7 +103,7 @@ fn content(survey: &Survey) -> Content {
         if survey.has_offsets { Content::Instants } else { Content::WallTimes }
     } else if others == 0 {
         Content::Unknown
-    } else if kinds.words > 0 {
+    } else if kinds.words > 0 && kinds.words >= kinds.numbers + kinds.clocks {
         Content::Text
     } else {
         Content::Numbers
@@ -129,7 +129,7 @@ impl Surveyor<'_> {
             && !sample.needs_convention()
             && match content(&sample) {
                 Content::WallTimes | Content::Instants => !sample.is_text(),
-                Content::Numbers => presumption != Presumption::Neither,
+                Content::Numbers => !matches!(presumption, Presumption::Neither | Presumption::Mixed),
                 Content::Text => true,
                 Content::Unknown => !has_more,
             };

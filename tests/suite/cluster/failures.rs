@@ -59,7 +59,7 @@ fn a_lost_scheduler_is_an_error_and_its_executors_join_the_next() {
     let (cluster, scratch) = (Cluster::start(), events());
     let (gate, is_whole) = overwriting(&cluster, &scratch);
     cluster.scheduler.signal(Signal::KILL);
-    gate.outcome().assert_error(&["cannot reach the scheduler at", &cluster.scheduler.address]);
+    gate.outcome().assert_unavailable(&["cannot reach the scheduler at", &cluster.scheduler.address]);
     is_whole();
     scratch.run_with(&format!("{EVENTS} select * from t"), &cluster.flags()).assert_error(&["tailrace scheduler"]);
 

@@ -112,7 +112,7 @@ fn a_closed_port_is_an_error_that_names_it() {
         let address = format!("127.0.0.1:{}", servers::free_port());
         let script =
             format!(r#"connect jdbc where url="jdbc:{product}://{address}/shop" and user="app" as db; {READ}"#);
-        Scratch::new().run(&script).assert_error(&["cannot connect", &address, "refused"]);
+        Scratch::new().run(&script).assert_unavailable(&["cannot connect", &address, "refused"]);
     }
 }
 
@@ -241,7 +241,7 @@ fn hosts_are_tried_until_one_is_of_the_wanted_kind() {
         for parameters in ["", "?targetServerType=primary", "?targetServerType=preferSecondary"] {
             assert_connects(db.run_at(&format!("{url}{parameters}"), READ));
         }
-        db.run_at(&format!("{url}?targetServerType=secondary"), READ).assert_error(&[
+        db.run_at(&format!("{url}?targetServerType=secondary"), READ).assert_unavailable(&[
             &closed,
             "refused",
             "is the primary",

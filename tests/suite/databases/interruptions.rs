@@ -89,7 +89,7 @@ fn a_connection_that_dies_halfway_through_a_read_is_an_error() {
         assert!(wait_until(|| !db.sql(sleeper).is_empty()), "the read did not reach its pause");
         let id = db.sql(sleeper).remove(0);
         db.sql(&if db.kind == Postgres { format!("select pg_terminate_backend({id})") } else { format!("kill {id}") });
-        finish(child).assert_error(&["slow"]);
+        finish(child).assert_unavailable(&["slow"]);
         assert!(!db.scratch.path("out.json").exists());
     });
 }

@@ -33,7 +33,7 @@ fn a_wait_for_another_save_says_so_and_ends() {
         let first = db.start(&saving("overwrite", "select 2 as id", ""));
         db.await_blocked(1);
         let outcome = db.run_impatiently("1 second", &saving("append", "select 3 as id", ""));
-        outcome.assert_error(&["note: waiting for another save to table `t`", "gave up", "lockTimeout"]);
+        outcome.assert_unavailable(&["note: waiting for another save to table `t`", "gave up", "lockTimeout"]);
         drop(holder);
         finish(first).rows();
         assert_eq!(db.stored(), ["2"]);
@@ -45,7 +45,7 @@ fn a_wait_for_another_sessions_lock_says_so_and_ends() {
     on(SERVERS, |db| {
         db.sql("create table t (id int primary key); insert into t values (1)");
         let holder = db.other_writer(db.pick("", "lock table t", "lock tables t read"));
-        db.run_impatiently("1 second", r#"!delete db.t "id = 1";"#).assert_error(&["lockTimeout"]);
+        db.run_impatiently("1 second", r#"!delete db.t "id = 1";"#).assert_unavailable(&["lockTimeout"]);
         let mut patient = db.start(&saving("append", "select 2 as id", ""));
         let mut note = String::new();
         BufReader::new(patient.stderr.as_mut().unwrap()).read_line(&mut note).unwrap();
@@ -53,6 +53,15 @@ fn a_wait_for_another_sessions_lock_says_so_and_ends() {
         drop(holder);
         finish(patient).rows();
         assert_eq!(db.stored(), ["1", "2"]);
+    });
+}
+
+#[test]
+fn a_load_gives_up_on_a_locked_table_whose_column_has_a_default() {
+    on(SERVERS, |db| {
+        db.sql("create table t (id int default 1)");
+        let _holder = db.other_writer(db.pick("", "lock table t", "lock tables t write"));
+        db.run_impatiently("1 second", "load jdbc.`db.t` as t;").assert_unavailable(&["lockTimeout"]);
     });
 }
 

@@ -308,3 +308,14 @@ fn a_server_that_demands_primary_keys_takes_every_kind_of_save() {
     assert_eq!(Scratch::new().run(&script).rows(), [json!({"word": "x"}), json!({"word": "x"})]);
     assert_eq!(sql("select * from t"), ["1|5|1"]);
 }
+
+#[test]
+fn a_table_that_the_user_cannot_see_is_not_taken_to_be_absent() {
+    on(&[MySql], |db| {
+        db.sql("create table t (id int); create table orders (id int)");
+        db.grant_only(&["select on t"]);
+        for script in ["!dropTable db.orders -ifExists true;", "load jdbc.`db.orders` as t;"] {
+            db.run(script).assert_error(&["no privilege on table `orders`"]);
+        }
+    });
+}

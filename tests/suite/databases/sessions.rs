@@ -182,6 +182,17 @@ fn a_date_in_a_condition_is_read_in_the_servers_order() {
 }
 
 #[test]
+fn intervals_and_ranges_load_alike_in_any_style_of_the_session() {
+    on(&[Postgres], |db| {
+        db.sql("create table t (i interval, r daterange)");
+        db.sql("insert into t values ('-1 day -2 hours', '[2024-02-03,2024-03-04)')");
+        let url = db.url_with(&[("DateStyle", "German"), ("IntervalStyle", "sql_standard")]);
+        let expected = serde_json::json!({"i": "-1 days -02:00:00", "r": "[2024-02-03,2024-03-04)"});
+        assert_eq!(db.run_at(&url, "load jdbc.`db.t` as t;").rows(), [expected]);
+    });
+}
+
+#[test]
 fn a_transaction_that_is_never_committed_is_an_error() {
     on(PRODUCTS, |db| {
         db.sql("create table t (id int)");

@@ -201,7 +201,7 @@ fn a_database_that_goes_away_is_waited_for_and_then_an_error_and_no_batch_is_ski
         let stream = start("1 second");
         line.cut();
         db.scratch.drop_batch(3, &[order(3, "a", 0, 0)]);
-        stream.end().assert_error(&["gave up", "cannot connect"]);
+        stream.end().assert_unavailable(&["gave up", "cannot connect"]);
         line.mend();
         start("1 hour").stop(Signal::TERM).rows();
         assert_eq!(db.stored(), ["1", "2", "3"]);

@@ -130,6 +130,10 @@ impl MySqlConnection {
 
 /// The server's codes for a failed login, and for a missing right on a database, a table, a column or the server.
 const ACCESS_DENIED: [u16; 6] = [1045, 1698, 1044, 1142, 1143, 1227];
+/// MySQL gives this error no SQL state of the classes for bad values and broken constraints, which are 22 and 23.
+const CHECK_VIOLATED: u16 = 3819;
+/// The server's codes for its own shutdown, and for a connection that was killed.
+const DISCONNECTED: [u16; 2] = [1053, 1927];
 const TOO_MANY_USER_CONNECTIONS: u16 = 1203;
 
 fn failure(error: mysql_async::Error) -> Error {
@@ -141,6 +145,14 @@ fn failure(error: mysql_async::Error) -> Error {
         mysql_async::Error::Server(server) if ACCESS_DENIED.contains(&server.code) => {
             Error::new(server.message).with_kind(ErrorKind::Permission)
         }
+        mysql_async::Error::Server(server)
+            if server.state.starts_with("22") || server.state.starts_with("23") || server.code == CHECK_VIOLATED =>
+        {
+            Error::new(server.message).with_kind(ErrorKind::Data)
+        }
+        mysql_async::Error::Server(server) if DISCONNECTED.contains(&server.code) => {
+            Error::new(server.message).outage()
+        }
         // This class of SQL states is for mistakes in a statement or a name.
         mysql_async::Error::Server(server)
             if server.state.starts_with("42") && server.code != TOO_MANY_USER_CONNECTIONS =>
@@ -148,6 +160,9 @@ fn failure(error: mysql_async::Error) -> Error {
             Error::new(server.message).with_kind(ErrorKind::Script)
         }
         mysql_async::Error::Server(server) => Error::new(server.message),
+        lost @ (mysql_async::Error::Io(_) | mysql_async::Error::Driver(mysql_async::DriverError::ConnectionClosed)) => {
+            Error::from(lost).or_kind(ErrorKind::Unavailable)
+        }
         other => other.into(),
     }
 }

@@ -82,6 +82,11 @@ impl TableOperations for MySqlConnection {
         Ok(Some(format!("set time_zone = {}", MySql.text(&zone))))
     }
 
+    /// This statement takes any right on the table, and is refused before the server looks whether it exists.
+    async fn may_be_hidden(&mut self, table: &str) -> Result<bool> {
+        Ok(!self.is_allowed(&format!("show create table {table}")).await?)
+    }
+
     /// Renaming a table to itself needs the rights to create, fill, rename and drop it, and always fails.
     async fn may_rename(&mut self, table: &str) -> Result<bool> {
         self.is_allowed(&format!("rename table {table} to {table}")).await

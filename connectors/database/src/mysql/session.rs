@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use base::{Quoting, Result, error};
+use base::{ErrorKind, Quoting, Result, error};
 use mysql_async::consts::StatusFlags;
 use mysql_async::prelude::Queryable;
 use mysql_async::{ClientIdentity, Conn, DriverError, OptsBuilder, SslOpts};
@@ -107,7 +107,7 @@ async fn log_in(config: &Config, host: &Host) -> Result<Conn> {
             Conn::new(plain).await
         }
         Err(mysql_async::Error::Driver(DriverError::NoClientSslFlagFromServer)) => {
-            return Err(error!("the URL asks for TLS, and the server does not offer it"));
+            return Err(error!("the URL asks for TLS, and the server does not offer it").with_kind(ErrorKind::Script));
         }
         // The driver forgives a wrong name only if the error's text holds `NotValidForName`, which rustls does not put
         // there. It does put the name that was asked for, and only after the issuer has been verified.
@@ -126,7 +126,8 @@ impl MySqlConnection {
             let status = self.query("show session status like 'Ssl_version'").await?.pop().unwrap_or_default();
             if cell(&status, 1) == "TLSv1.2" {
                 return Err(error!("the URL asks for TLS 1.3, and the server offers only 1.2")
-                    .hint("add TLSv1.2 to `tlsVersions`, or enable TLS 1.3 on the server"));
+                    .hint("add TLSv1.2 to `tlsVersions`, or enable TLS 1.3 on the server")
+                    .with_kind(ErrorKind::Script));
             }
         }
         Ok(())

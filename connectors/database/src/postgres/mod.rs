@@ -33,6 +33,9 @@ use crate::read::RowSink;
 use crate::session::{Session, lock_timeout};
 use crate::table::{Column, Table, TableName};
 
+/// Makes a transaction print dates and intervals as any server reads them. It keeps the order in which dates are read.
+const PORTABLE_STYLES: &str = "set local datestyle = 'ISO'; set local intervalstyle = 'postgres'";
+
 pub struct Postgres;
 
 impl Dialect for Postgres {
@@ -133,6 +136,9 @@ impl ToSql for Parameter {
 }
 
 fn failure(error: tokio_postgres::Error) -> Error {
+    if error.is_closed() {
+        return Error::from(error).outage();
+    }
     let Some(server) = error.as_db_error() else { return error.into() };
     // The context of a failed `COPY` names the column, after a line number that is not the data's.
     let column = server.where_().and_then(|context| Some(format!("column {}", context.split_once(", column ")?.1)));
@@ -171,7 +177,13 @@ impl Connection for PostgresConnection {
     }
 
     async fn describe(&mut self, name: &TableName, zone: Tz) -> Result<Option<Table>> {
-        self.table(name, zone).await
+        // Reading a column's default waits for the table's lock, and only a transaction has a limit on that wait.
+        let is_own_transaction = self.ensure_transaction().await?;
+        let table = self.table(name, zone).await?;
+        if is_own_transaction {
+            self.commit().await?;
+        }
+        Ok(table)
     }
 
     async fn describe_query(&mut self, sql: &str, zone: Tz) -> Result<Vec<Column>> {
@@ -206,6 +218,9 @@ impl Connection for PostgresConnection {
 
     async fn read(&mut self, sql: &str, sink: RowSink) -> Result<()> {
         let is_own_transaction = self.ensure_transaction().await?;
+        if sink.columns().iter().any(types::follows_session_styles) {
+            self.execute(PORTABLE_STYLES).await?;
+        }
         self.copy_out(sql, sink).await?;
         if is_own_transaction {
             self.commit().await?;

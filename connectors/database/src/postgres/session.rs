@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use base::{Quoting, Result, Text, error, names};
+use base::{ErrorKind, Quoting, Result, Text, error, names};
 use tokio_postgres::config::{ChannelBinding, SslMode};
 use tokio_postgres::error::SqlState;
 use tokio_postgres::{Client, SimpleQueryMessage};
@@ -54,7 +54,8 @@ pub async fn open(config: &Config, host: &Host) -> Result<Box<dyn Connection>> {
         }
         opened => opened,
     };
-    let (client, driver) = opened.map_err(|error| crate::tls::advice(&error).unwrap_or_else(|| failure(error)))?;
+    let (client, driver) =
+        opened.map_err(|error| crate::tls::advice(&error).unwrap_or_else(|| login_failure(error)))?;
     tokio::spawn(driver);
     let mut connection = PostgresConnection {
         client,
@@ -71,6 +72,20 @@ pub async fn open(config: &Config, host: &Host) -> Result<Box<dyn Connection>> {
     }
     connection.has_standard_strings = connection.value("show standard_conforming_strings").await? == "on";
     Ok(Box::new(connection))
+}
+
+/// Tells a refused login, which another try will not mend, from a server that is out of reach.
+fn login_failure(error: tokio_postgres::Error) -> base::Error {
+    let is_lost =
+        error.is_closed() || std::error::Error::source(&error).is_some_and(|cause| cause.is::<std::io::Error>());
+    match error.as_db_error() {
+        // PgBouncer gives one code for all its refusals, so only its words show a wrong password.
+        Some(server) if server.message().ends_with("authentication failed") => {
+            failure(error).with_kind(ErrorKind::Permission)
+        }
+        None if !is_lost => failure(error).with_kind(ErrorKind::Script),
+        _ => failure(error),
+    }
 }
 
 fn login(config: &Config, host: &Host) -> tokio_postgres::Config {

@@ -98,6 +98,11 @@ fn scalar(name: &str, sql_type: &str, zone: Tz) -> Column {
     }
 }
 
+/// Says whether the column travels as text that `DateStyle` or `IntervalStyle` would change.
+pub fn follows_session_styles(column: &Column) -> bool {
+    column.sql_type.starts_with("interval") || column.sql_type.trim_end_matches("[]").ends_with("range")
+}
+
 /// Says whether the column's values can be sent in the binary form of `COPY`.
 pub fn has_binary_form(column: &Column) -> bool {
     column.read_as == "{}" || kind_of(&column.sql_type) == "character"

@@ -112,6 +112,10 @@ impl RowSink {
         Self { columns, cells, rows: 0, bytes: 0, schema, zone, sender, activity }
     }
 
+    pub fn columns(&self) -> &[Column] {
+        &self.columns
+    }
+
     /// Adds a row, and says whether it is time to [`Self::flush`]. `put` gives the size of the value that it adds.
     #[inline]
     pub fn row(&mut self, mut put: impl FnMut(usize, &Column, &mut Cells) -> Result<usize>) -> Result<bool> {

@@ -63,7 +63,7 @@ impl Database {
         let mut connection = self.lease_existing().await?;
         let zone = runner.clock().timezone();
         let table = if if_exists {
-            connection.describe(name, zone).await?
+            connection.visible(name, zone).await?
         } else {
             Some(connection.existing(name, zone).await?)
         };

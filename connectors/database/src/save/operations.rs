@@ -55,6 +55,11 @@ pub trait TableOperations: Send {
         Ok(None)
     }
 
+    /// Says whether a table that the catalog does not show may exist all the same, hidden for want of a right.
+    async fn may_be_hidden(&mut self, _table: &str) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Says whether this user may create, fill, rename and drop a table of this name.
     async fn may_rename(&mut self, _table: &str) -> Result<bool> {
         Ok(true)

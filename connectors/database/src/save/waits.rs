@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use base::{Error, Result, error};
+use base::{Error, ErrorKind, Result, error};
 use runtime::Activity;
 use tokio::task::JoinSet;
 
@@ -17,7 +17,8 @@ const PROBE_INTERVAL: Duration = Duration::from_secs(3);
 impl Transaction<'_> {
     /// Takes the table lock, waiting until no other save holds it.
     pub(super) async fn lock_table(&mut self) -> Result<()> {
-        if self.connection.lock_table(self.name, false).await.map_err(Error::outage)? {
+        let or_outage = |error: Error| error.or_kind(ErrorKind::Unavailable);
+        if self.connection.lock_table(self.name, false).await.map_err(or_outage)? {
             return Ok(());
         }
         Activity::of(&self.runner.context()).announce(format!("waiting for another save to table `{}`", self.name));
@@ -25,7 +26,7 @@ impl Transaction<'_> {
         let error = match is_locked {
             Ok(true) => return Ok(()),
             Ok(false) => lock_timeout(error!("the lock timeout has passed")),
-            Err(error) => error.outage(),
+            Err(error) => or_outage(error),
         };
         Err(error.within(format_args!("gave up waiting for another save to table `{}`", self.name)))
     }

@@ -129,10 +129,8 @@ impl Source for FileSource {
     async fn table(&self, context: &Context<'_>) -> Result<Table> {
         let inputs = self.inputs.clone();
         let runner = context.runner();
-        self.format
-            .load(Load { inputs, options: &self.options, runner, is_check: context.is_check })
-            .await
-            .map(Table::Fixed)
+        let table = self.format.table(Load { inputs, options: &self.options, runner, is_check: context.is_check });
+        Ok(Table::Fixed(table.await?))
     }
 }
 

@@ -221,7 +221,7 @@ impl Folder {
         is_trial: bool,
         runner: &dyn Runner,
     ) -> Result<LogicalPlan> {
-        self.format.load(Load { inputs: inputs.to_vec(), options, runner, is_check: is_trial }).await
+        self.format.table(Load { inputs: inputs.to_vec(), options, runner, is_check: is_trial }).await
     }
 
     async fn infer(&self, runner: &dyn Runner) -> Result<Fields> {

@@ -73,14 +73,15 @@ fn read_part(decoder: &CsvDecoder, part: &Part, surveyed: &Surveyed) -> Result<(
 
 /// Returns what the files' delimiters, and any column that has decimal commas, suggest about `1.250` and `1,250`.
 pub fn presumption(decoder: &CsvDecoder, surveys: &[Survey]) -> Presumption {
-    if surveys.iter().any(Survey::has_decimal_commas) {
-        return Presumption::Neither;
-    }
     let headers = decoder.files.values().map(|file| &file.header).filter(|header| header.width > 1);
     let by_delimiter = headers.map(|header| match header.options.delimiter() {
         "," => Presumption::DecimalPoint,
         ";" => Presumption::Neither,
         _ => Presumption::PlainNumbers,
     });
-    by_delimiter.reduce(Presumption::weaker).unwrap_or_default()
+    match by_delimiter.reduce(Presumption::weaker).unwrap_or_default() {
+        Presumption::Mixed => Presumption::Mixed,
+        _ if surveys.iter().any(Survey::has_decimal_commas) => Presumption::Neither,
+        presumption => presumption,
+    }
 }

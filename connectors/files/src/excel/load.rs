@@ -102,7 +102,11 @@ pub async fn load(load: &Load<'_>) -> Result<LogicalPlan> {
             .try_collect()
             .await?;
     }
-    nested::table(pieces, Layout::new(fields, load.options, zone)?, reader.spool.clone(), load).await
+    let mut layout = Layout::new(fields, load.options, zone)?;
+    if found.values().any(|evidence| evidence.has_points) {
+        layout.presumption = types::Presumption::SomePoints;
+    }
+    nested::table(pieces, layout, reader.spool.clone(), load).await
 }
 
 impl SheetReader {

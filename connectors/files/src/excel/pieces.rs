@@ -29,12 +29,15 @@ pub struct Evidence {
     survey: Survey,
     /// Whether any cell was not a text cell.
     has_values: bool,
+    /// Whether any number cell had a fraction, which its text spells with a point.
+    pub has_points: bool,
 }
 
 impl Evidence {
     pub fn merge(&mut self, other: Self) {
         self.survey.merge(other.survey);
         self.has_values |= other.has_values;
+        self.has_points |= other.has_points;
     }
 
     /// Infers the column's type. A column of text cells was meant as text, even if they are all digits. Dates, and
@@ -145,7 +148,8 @@ impl Pieces<'_> {
                 (Some(shown), _) => texts.push(&shown),
                 _ => texts.push_from(&row.text, text),
             }
-            let Evidence { survey, has_values } = &mut column.evidence;
+            let Evidence { survey, has_values, has_points } = &mut column.evidence;
+            *has_points = *has_points || (kind == Kind::Number && text.contains('.'));
             if self.infers && !survey.is_settled_as_text() {
                 *has_values |= kind != Kind::Text;
                 match kind {

@@ -61,7 +61,13 @@ pub async fn load(load: &Load<'_>) -> Result<LogicalPlan> {
     let has_legacy = calendars.iter().any(Legacy::is_any);
     let unit = int96::unit(&load.inputs, &footers)?;
     let (fields, footers) = merged(&load.inputs, footers, unit, zone)?;
-    let partitions = Partitions::of(&load.inputs, &fields, None, zone)?;
+    let mut partitions = Partitions::of(&load.inputs, &fields, None, zone)?;
+    // A column that is read as it is stored lets a filter skip row groups.
+    partitions.drop_unneeded(|name| {
+        let has_column =
+            |footer: &Footer| footer.file_metadata().schema().get_fields().iter().any(|it| it.name() == name);
+        footers.iter().all(has_column)
+    });
     let visible = fields.iter().map(|field| convert::column(field, has_legacy));
     let visible: Vec<_> = visible.chain(partitions.fields.iter().map(|field| column(field.name()))).collect();
     let mut per_file = [partitions.fields.clone(), vec![types::field(FIRST_POSITION, DataType::Int64)]].concat();

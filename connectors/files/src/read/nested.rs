@@ -56,6 +56,7 @@ pub struct Layout {
     pub value_tag: Option<String>,
     /// The type that was inferred for each path of text in XML records.
     pub inferences: Inferences,
+    pub presumption: types::Presumption,
 }
 
 impl Layout {
@@ -64,7 +65,14 @@ impl Layout {
         let typing = TypeOptions::read(options)?;
         let declared = typing.fields(zone)?;
         let caster = typing.caster(zone);
-        Ok(Self { fields, declared, caster, value_tag: None, inferences: Inferences::new() })
+        Ok(Self {
+            fields,
+            declared,
+            caster,
+            value_tag: None,
+            inferences: Inferences::new(),
+            presumption: Default::default(),
+        })
     }
 
     fn partitions(&self, load: &Load) -> Result<Partitions> {
@@ -90,6 +98,7 @@ impl Layout {
 
 pub async fn table(pieces: Vec<Piece>, layout: Layout, spool: Arc<Spool>, load: &Load<'_>) -> Result<LogicalPlan> {
     let partitions = Arc::new(layout.partitions(load)?);
+    let source_name = layout.presumption.source_name();
     let layout = Arc::new(layout);
     let schema = Arc::new(Schema::new([layout.fields.to_vec(), partitions.fields.clone()].concat()));
     let context = load.runner.context();
@@ -110,7 +119,7 @@ pub async fn table(pieces: Vec<Piece>, layout: Layout, spool: Arc<Spool>, load: 
     let pieces = futures::stream::iter(pieces.into_iter().map(Ok));
     let batches =
         tasks::map_in_order(pieces, context.session_config().target_partitions(), complete).try_collect().await?;
-    plan::scan(spool.into_table(&schema, batches))
+    plan::hide_position(plan::scan_as(source_name, spool.into_table(&schema, batches))?)
 }
 
 /// Reads a part's rows into a spool.

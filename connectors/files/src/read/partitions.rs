@@ -7,9 +7,32 @@ use base::{Result, error, names};
 use datafusion::arrow::array::{ArrayRef, StringViewArray};
 use datafusion::arrow::datatypes::{FieldRef, Fields};
 use datafusion::common::ScalarValue;
+use datafusion::logical_expr::{LogicalPlan, when};
+use runtime::plan::{self, column};
 use types::{Caster, Spelling, Spellings, Strictness};
 
 use super::Input;
+
+/// Starts the hidden name of a folder's value for a column that the files have too.
+const OF_FOLDER: &str = runtime::private_name!("folder:");
+
+/// Gives a row its folder's value in each column for which its file has none, and drops the hidden columns.
+pub fn fill_from_folders(table: LogicalPlan) -> Result<LogicalPlan> {
+    let names: Vec<_> = table.schema().fields().iter().map(|field| field.name().clone()).collect();
+    if !names.iter().any(|name| name.starts_with(OF_FOLDER)) {
+        return Ok(table);
+    }
+    let mut columns = Vec::new();
+    for name in names.iter().filter(|name| !name.starts_with(OF_FOLDER)) {
+        let of_folder = format!("{OF_FOLDER}{name}");
+        columns.push(if names.contains(&of_folder) {
+            when(column(name).is_null(), column(of_folder)).otherwise(column(name))?.alias(name)
+        } else {
+            column(name)
+        });
+    }
+    plan::project(table, columns)
+}
 
 pub struct Partitions {
     pub fields: Vec<FieldRef>,
@@ -18,8 +41,9 @@ pub struct Partitions {
 }
 
 impl Partitions {
-    /// Finds the partition columns of the inputs. A key that is also a column of the files is read from the files.
-    /// `declared` may give the types.
+    /// Finds the partition columns of the inputs. `declared` may give the types.
+    ///
+    /// A key that is also a column of the files gets a hidden name, for [`fill_from_folders`].
     pub fn of(inputs: &[Arc<Input>], in_files: &Fields, declared: Option<&Fields>, zone: Tz) -> Result<Self> {
         let mut partitions = Self { fields: Vec::new(), columns: Vec::new() };
         for (key, _) in inputs.iter().flat_map(|input| &input.partition) {
@@ -31,7 +55,9 @@ impl Partitions {
                 )
                 .hint("load the two kinds apart, and join them with `union all`"));
             }
-            if in_files.iter().chain(&partitions.fields).any(|field| names::same(field.name(), key)) {
+            let stored = types::position(in_files, key).map(|at| &in_files[at]);
+            let name = stored.map_or(key.clone(), |field| format!("{OF_FOLDER}{}", field.name()));
+            if partitions.fields.iter().any(|field| names::same(field.name(), &name)) {
                 continue;
             }
             let value = |input: &Arc<Input>| {
@@ -46,12 +72,23 @@ impl Partitions {
             // Versions such as 1.1 and 1.10 are not one number.
             let spelt = spelling.data_type(zone);
             let inferred = if spelt.is_floating() { types::TEXT } else { spelt };
-            let data_type = given.unwrap_or(inferred);
+            let data_type = stored.map(|field| field.data_type().clone()).or(given).unwrap_or(inferred);
             let column = Caster::new(zone, Strictness::Exact).cast(&(Arc::new(texts) as ArrayRef), &data_type);
+            // Names that do not fit the files' column, as `day=week1` above dates, are not its values.
+            if stored.is_some() && column.is_err() {
+                continue;
+            }
             partitions.columns.push(column.map_err(|error| error.within(format_args!("the folders `{key}=`")))?);
-            partitions.fields.push(types::field(key, data_type));
+            partitions.fields.push(types::field(&name, data_type));
         }
         Ok(partitions)
+    }
+
+    /// Leaves out the hidden values of each column that every file has.
+    pub fn drop_unneeded(&mut self, is_in_every_file: impl Fn(&str) -> bool) {
+        let all = std::mem::take(&mut self.fields).into_iter().zip(std::mem::take(&mut self.columns));
+        let needed = all.filter(|(field, _)| !field.name().strip_prefix(OF_FOLDER).is_some_and(&is_in_every_file));
+        (self.fields, self.columns) = needed.unzip();
     }
 
     /// Returns the declared columns without those that come from folder names.

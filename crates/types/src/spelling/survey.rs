@@ -21,16 +21,23 @@ pub enum Presumption {
     DecimalPoint,
     /// The file may come from a place that writes decimal commas, so both are ambiguous.
     Neither,
+    /// Some values were a sheet's number cells, so another value's decimal comma says nothing about `1.250`.
+    SomePoints,
+    /// The files may differ in their marks, so no other value says anything about `1.250` or `1,250`.
+    Mixed,
 }
 
 impl Presumption {
-    pub const ALL: [Self; 3] = [Self::PlainNumbers, Self::DecimalPoint, Self::Neither];
+    pub const ALL: [Self; 5] = [Self::PlainNumbers, Self::DecimalPoint, Self::Neither, Self::SomePoints, Self::Mixed];
 
     /// Returns what can be presumed of values that come from both sources.
     pub fn weaker(self, other: Self) -> Self {
         match (self, other) {
             _ if self == other => self,
-            (Self::Neither, _) | (_, Self::Neither) => Self::Neither,
+            (Self::Mixed, _) | (_, Self::Mixed) => Self::Mixed,
+            (Self::Neither, Self::PlainNumbers) | (Self::PlainNumbers, Self::Neither) => Self::Neither,
+            (Self::Neither, _) | (_, Self::Neither) => Self::Mixed,
+            (Self::SomePoints, _) | (_, Self::SomePoints) => Self::SomePoints,
             _ => Self::PlainNumbers,
         }
     }
@@ -41,6 +48,8 @@ impl Presumption {
             Self::PlainNumbers => "source",
             Self::DecimalPoint => "commas",
             Self::Neither => "semicolons",
+            Self::SomePoints => "sheet",
+            Self::Mixed => "mixed",
         }
     }
 }
@@ -324,6 +333,14 @@ impl MarkedNumbers {
         };
         let [point, comma] = self.by_mark.map(|spelling| spelling != Spelling::Text);
         match (point, comma, &self.ambiguous) {
+            (false, true, Some(example)) if presumption == Presumption::SomePoints => {
+                Err(error!("{} may be a number cell, or text with a thousands mark", names::shown(example))
+                    .hint(r#"load the sheet with inferSchema="true" and decimalMark=",", which tells them apart"#))
+            }
+            (.., Some(example)) if presumption == Presumption::Mixed && (point || comma) => {
+                Err(refuse(example, "can be read in two ways, and the files may differ in their decimal marks")
+                    .hint("load each kind of file by itself, or give `decimalMark` if they all have the same one"))
+            }
             (true, false, _) => Ok(Some(DecimalMark::Point)),
             (false, true, _) => Ok(Some(DecimalMark::Comma)),
             (false, false, _) => {
@@ -331,7 +348,7 @@ impl MarkedNumbers {
             }
             _ if presumption == Presumption::DecimalPoint => Ok(Some(DecimalMark::Point)),
             (.., None) => Ok(self.example.is_some().then_some(DecimalMark::Point)),
-            _ if presumption == Presumption::PlainNumbers && self.example.is_none() => Ok(None),
+            _ if presumption != Presumption::Neither && self.example.is_none() => Ok(None),
             (.., Some(example)) => Err(refuse(example, "can have a decimal mark or a thousands mark")),
         }
     }

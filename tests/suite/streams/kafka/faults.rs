@@ -73,7 +73,7 @@ fn an_unknown_topic_is_tried_again_until_the_timeout() {
     set_fault(Fault::RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART);
     kafka
         .until_idle(&script.replace("duration=", "retryTimeout='0 seconds' and duration="))
-        .assert_error(&["gave up", "does not know the topic `orders`"]);
+        .assert_unavailable(&["gave up", "does not know the topic `orders`"]);
     let mut stream = kafka.scratch.start(&script, &[]);
     // The first fault meets the start, and the second the running stream.
     for end in [4, 6] {

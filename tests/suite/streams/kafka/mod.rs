@@ -171,7 +171,7 @@ fn a_broker_that_stays_down_is_an_error() {
         kafka.scratch.start(&kafka.reading("", &format!(r#"{TO_FOLDER} and retryTimeout="0 seconds""#)), &[]);
     stream.await_note("batch 0");
     kafka.mock().broker_down(1).unwrap();
-    stream.end().assert_error(&["gave up", "cannot reach Kafka"]);
+    stream.end().assert_unavailable(&["gave up", "cannot reach Kafka"]);
 }
 
 #[test]

@@ -9,9 +9,10 @@ use datafusion::arrow::datatypes::DataType;
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use runtime::Activity;
 use serde_json::Value;
+use types::{Convention, DecimalMark, Presumption, Spellings, Survey};
 
 use super::Append;
-use crate::options::{TableOptions, TextOptions};
+use crate::options::{NumberOptions, TableOptions, TextOptions};
 use crate::read::Input;
 use crate::read::Load;
 
@@ -31,7 +32,10 @@ pub async fn check(append: &Append<'_>) -> Result<()> {
             let text = start_of(append, &input)?;
             match append.format.name() {
                 _ if text.trim().is_empty() => continue,
-                "csv" => return check_header(append, &input).await,
+                "csv" => {
+                    check_header(append, &input).await?;
+                    return check_decimal_mark(append, &input, &text);
+                }
                 "json" => return check_json(append, &input, &text),
                 "xml" => return check_row_tag(append, &input, &text),
                 _ => return Ok(()),
@@ -86,7 +90,7 @@ async fn first_row(append: &Append<'_>, input: &Arc<Input>, has_header: bool) ->
     let activity = Activity::of(&append.runner.context());
     let counts = activity.counts().clone();
     let load = Load { inputs: vec![input.clone()], options: &options, runner: append.runner, is_check: true };
-    let table = append.format.load(load).await;
+    let table = append.format.table(load).await;
     *activity.counts() = counts;
     Ok(table?.schema().fields().iter().map(|field| field.name().clone()).collect())
 }
@@ -125,6 +129,32 @@ async fn check_header(append: &Append<'_>, input: &Arc<Input>) -> Result<()> {
             first.len()
         )
         .hint("select the same columns, and give the `delimiter` that the files were saved with"));
+    }
+    Ok(())
+}
+
+/// Refuses fractions with another decimal mark than the sample has, since `1.125` would then be read as 1125.
+fn check_decimal_mark(append: &Append, input: &Input, text: &str) -> Result<()> {
+    let delimiter = append.options.get("delimiter").or(append.options.get("sep")).map_or(",", |it| it.as_str());
+    let own = NumberOptions::read(append.options)?.decimal_mark.unwrap_or(DecimalMark::Point);
+    // The text is split simply, so only the lines without a quoted delimiter count.
+    let mut rows: Vec<Vec<_>> =
+        text.lines().map(|line| line.split(delimiter).map(|cell| cell.trim_matches('"')).collect()).collect();
+    let width = rows.first().map_or(0, Vec::len);
+    rows.retain(|row| row.len() == width);
+    let header = if TableOptions::read(append.options)?.header && width > 0 { Some(rows.remove(0)) } else { None };
+    for (at, field) in append.fields.iter().enumerate() {
+        let has_fraction = field.data_type().is_floating() || matches!(field.data_type(), DataType::Decimal128(_, 1..));
+        let at = header.as_ref().map_or(Some(at), |all| all.iter().position(|name| names::same(name, field.name())));
+        let Some(at) = at.filter(|at| has_fraction && *at < width) else { continue };
+        let survey = Survey::of(rows.iter().map(|row| row[at]), &Spellings { infers: true, ..Spellings::default() });
+        if let Ok(Convention { mark: Some(mark), .. }) = survey.convention(Presumption::Neither)
+            && mark != own
+        {
+            let mark = if mark == DecimalMark::Comma { "," } else { "." };
+            return Err(error!("{} has the decimal mark `{mark}` in the column `{}`", input.name, field.name())
+                .hint(format!(r#"give decimalMark="{mark}""#)));
+        }
     }
     Ok(())
 }

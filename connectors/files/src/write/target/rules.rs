@@ -1,16 +1,17 @@
 //! What a save may replace, which is the same on a disk and on S3.
 
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use base::options::SaveMode;
-use base::{Error, Result, error};
+use base::{Error, Result, error, names};
 
 use super::names_file;
 use crate::options::PartitionOverwrite;
-use crate::paths::is_hidden;
+use crate::paths::{is_hidden, partitions};
 use crate::read::Input;
 use crate::write::Save;
 use crate::write::append::check_layout;
@@ -99,11 +100,11 @@ impl Rules {
 
     /// Returns a predicate that tells whether an old file of the folder is removed when the `new` ones are published.
     pub fn replaces(&self, new: &[PathBuf]) -> impl Fn(&Path) -> bool {
-        let folders: BTreeSet<_> = new.iter().map(|file| file.parent()).collect();
+        let folders: BTreeSet<_> = new.iter().map(|file| partition_of(file)).collect();
         move |old| match self.mode {
             SaveMode::Overwrite if self.keeps_other_partitions => {
                 let marks_whole_table = old.iter().count() == 1 && is_marker(&old.to_string_lossy());
-                marks_whole_table || folders.contains(&old.parent())
+                marks_whole_table || folders.contains(&partition_of(old))
             }
             SaveMode::Overwrite => true,
             _ => old == SUMMARY,
@@ -118,6 +119,15 @@ impl Rules {
             _ => error!("it was made by someone else in the meantime"),
         }
     }
+}
+
+/// Returns the keys and values of the folders above a file. Writers differ in which characters they escape.
+fn partition_of(file: &Path) -> Vec<(String, Option<String>)> {
+    let decoded = |folder: &OsStr| match partitions::parse(&folder.to_string_lossy()) {
+        Some((key, value)) => (names::fold(&key), value),
+        None => (String::new(), Some(folder.to_string_lossy().into_owned())),
+    };
+    file.parent().into_iter().flatten().map(decoded).collect()
 }
 
 pub fn is_part(name: &str) -> bool {
