@@ -68,6 +68,8 @@ def main() -> int:
             print(f"{outcome}, seed {seed}: {for_engine(sql, 'spark')}", *shown, sep="\n    ", flush=True)
 
     with closing(Tailrace(options.binary, flags, True)) as ours, closing(Tailrace(options.binary, [], False)) as plain:
+        explained = "select id + (40 + 2) as n from range(9) as t; !explain t;"
+        assert ours.run(explained) != plain.run(explained), "both engines optimise, so comparing them shows nothing"
         duckdb = DuckDB() if options.peers else None
         for seed in range(options.first, options.first + options.queries):
             tables = seed // QUERIES_PER_TABLES

@@ -75,7 +75,7 @@ fn tab_completes_by_the_place_in_the_statement() {
         ("reg", "register"),
         ("select 1; load parq", "select 1; load parquet"),
         ("load csv.`data/a", "load csv.`data/all orders.csv"),
-        ("load csv.`a` where header='true' and infers", "load csv.`a` where header='true' and inferSchema"),
+        ("load csv.`a` where header='true' and infersc", "load csv.`a` where header='true' and inferSchema"),
         ("load csv.`a` where header=\"t", "load csv.`a` where header=\"true"),
         ("save overw", "save overwrite"),
         ("save append waves as jdbc.`a.b` where idc", "save append waves as jdbc.`a.b` where idCol"),

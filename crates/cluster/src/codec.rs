@@ -16,6 +16,7 @@ use operators::OperatorExec;
 use prost::Message;
 use python::PythonFunction;
 use runtime::external;
+use runtime::outer_joins::ForgetConstantsExec;
 use runtime::step::StepExec;
 use runtime::wire;
 use sql::{ForeignFunctionCodec, FunctionCodec};
@@ -32,6 +33,7 @@ const FRAGMENT: u8 = 0;
 const OPENING: u8 = 1;
 const OPERATOR: u8 = 2;
 const STEP: u8 = 3;
+const FORGET_CONSTANTS: u8 = 4;
 
 /// This tag is followed by the position of the function's connector in the list.
 const CONNECTOR_FUNCTION: u8 = 0;
@@ -98,6 +100,8 @@ impl Codec {
             (OPERATOR, operator.encode()?)
         } else if let Some(step) = node.downcast_ref::<StepExec>() {
             (STEP, step.encode()?)
+        } else if node.is::<ForgetConstantsExec>() {
+            (FORGET_CONSTANTS, Vec::new())
         } else {
             return Ok(None);
         }))
@@ -118,6 +122,7 @@ impl Codec {
                 let steps: Vec<_> = self.connectors.iter().flat_map(|connector| connector.steps()).collect();
                 StepExec::decode(bytes, input.clone(), &steps)?
             }
+            (FORGET_CONSTANTS, [input]) => ForgetConstantsExec::over(input.clone()),
             _ => bail!("unknown plan node"),
         })
     }

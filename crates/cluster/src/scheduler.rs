@@ -163,8 +163,11 @@ impl Shared {
             }
             Err(error!("the scheduler has lost the job"))
         };
+        // The last executor may have gone since the driver asked for threads, and no further loss would then be seen.
+        let is_deserted = self.members().is_empty();
         let outcome = tokio::select! {
             biased;
+            () = std::future::ready(()), if is_deserted => Outcome::Lost("an executor was lost".into()),
             _ = losses.changed() => Outcome::Lost("an executor was lost".into()),
             outcome = ended => outcome?,
         };

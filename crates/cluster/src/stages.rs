@@ -34,9 +34,9 @@ use crate::opening::{Opening, Place};
 type Plan = Arc<dyn ExecutionPlan>;
 
 /// The nodes whose partitions are computed apart, each from the same partition of its inputs.
-const INDEPENDENT: &str = "AggregateExec BoundedWindowAggExec BufferExec CooperativeExec FilterExec GlobalLimitExec \
-    HashJoinExec LocalLimitExec OperatorExec PartialSortExec ProjectionExec SortExec SortExec(TopK) \
-    SortMergeJoinExec UnnestExec WindowAggExec";
+const INDEPENDENT: &str = "AggregateExec BoundedWindowAggExec BufferExec CooperativeExec FilterExec \
+    ForgetConstantsExec GlobalLimitExec HashJoinExec LocalLimitExec OperatorExec PartialSortExec ProjectionExec \
+    SortExec SortExec(TopK) SortMergeJoinExec UnnestExec WindowAggExec";
 /// The leaves that a fragment holds itself, if they have one partition.
 const SMALL_LEAVES: &str = "EmptyExec LazyMemoryExec PlaceholderRowExec";
 

@@ -198,7 +198,7 @@ impl ValueReader<'_> {
         if let Some(moment) = self.try_moment(trimmed) {
             return Ok(self.moment_key(moment));
         }
-        let is_dash = || self.reading.content == Content::Numbers && trimmed.chars().all(|c| "-–—".contains(c));
+        let is_dash = || self.reading.content == Content::Numbers && types::is_dash(trimmed);
         let has_usual_blanks = self.reading.content != Content::Text && !self.reading.has_own_blanks;
         if has_usual_blanks && (self.spellings.is_missing(trimmed) || is_dash()) {
             return Ok(Key::Blank);

@@ -103,7 +103,7 @@ fn content(survey: &Survey) -> Content {
         if survey.has_offsets { Content::Instants } else { Content::WallTimes }
     } else if others == 0 {
         Content::Unknown
-    } else if kinds.words > 0 && kinds.words >= kinds.numbers + kinds.clocks {
+    } else if kinds.words > kinds.dashes {
         Content::Text
     } else {
         Content::Numbers

@@ -9,6 +9,7 @@
 mod activity;
 mod locked_folder;
 mod names;
+pub mod outer_joins;
 mod packed;
 pub mod plan;
 mod spill;

@@ -23,8 +23,9 @@ pub const WORKER_COMMAND: &str = "serve-worker";
 /// How long a worker whose socket has closed gets to exit by itself.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 /// The name prefixes of the environment variables that a worker needs, and gets even when `env.` is off.
-const NEEDED_VARIABLES: [&str; 12] = [
+const NEEDED_VARIABLES: [&str; 13] = [
     "TAILRACE_LOG",
+    "TAILRACE_OPTIMIZE",
     "TZ",
     "PATH",
     "HOME",

@@ -19,5 +19,5 @@ pub use compact::{compact, compact_batch, slice_bytes};
 pub use datafusion::arrow;
 pub use ddl::{from_mlsql, parse_schema, parse_type};
 pub use spark::*;
-pub use spelling::{Convention, DecimalMark, Presumption, Spelling, Spellings, Survey};
+pub use spelling::{Convention, DecimalMark, Presumption, Spelling, Spellings, Survey, is_dash};
 pub use text_builder::TextBuilder;

@@ -61,7 +61,9 @@ fn a_lost_scheduler_is_an_error_and_its_executors_join_the_next() {
     cluster.scheduler.signal(Signal::KILL);
     gate.outcome().assert_unavailable(&["cannot reach the scheduler at", &cluster.scheduler.address]);
     is_whole();
-    scratch.run_with(&format!("{EVENTS} select * from t"), &cluster.flags()).assert_error(&["tailrace scheduler"]);
+    scratch
+        .run_with(&format!("{EVENTS} select * from t"), &cluster.flags())
+        .assert_unavailable(&["tailrace scheduler"]);
 
     let _next = Process::at(&cluster.scheduler.address, &["scheduler"], None);
     assert_eq!(
@@ -75,7 +77,7 @@ fn losing_every_executor_is_an_error() {
     let (cluster, scratch) = (Cluster::start(), events());
     let (gate, is_whole) = overwriting(&cluster, &scratch);
     cluster.executors.iter().for_each(|executor| executor.signal(Signal::KILL));
-    gate.outcome().assert_error(&["has no executors"]);
+    gate.outcome().assert_unavailable(&["has no executors"]);
     is_whole();
 }
 

@@ -31,7 +31,11 @@ fn a_save_that_loses_an_executor_stores_each_row_once() {
         let cluster = Cluster::start();
         db.run(FILL).rows();
         db.sql("create table copy (id bigint)");
-        let script = format!("{SPLIT} select gate(id) as id from t as s; save append s as jdbc.`db.copy`");
+        // Only PostgreSQL splits one load, so two loads give each executor a task.
+        let halves = r#"load jdbc.`db.t` where condition="id < 1500" as low; load jdbc.`db.t` where condition="id >= 1500" as high;
+                        select id from low union all select id from high as t;"#;
+        let load = db.pick("", SPLIT, halves);
+        let script = format!("{load} select gate(id) as id from t as s; save append s as jdbc.`db.copy`");
         let gate = cluster.run_to_gate(&db.scratch, &db.connected(&script));
         cluster.executors[0].signal(Signal::KILL);
         let outcome = gate.open();

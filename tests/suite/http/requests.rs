@@ -139,7 +139,7 @@ fn an_error_is_text_or_on_request_data() {
     let plain = server.run(script);
     plain.assert_error(500, "2 | select '名', pikup from trips;");
     let expected = json!({
-        "message": "unknown column `pikup`", "hints": ["did you mean `pickup`?"],
+        "kind": "script", "message": "unknown column `pikup`", "hints": ["did you mean `pickup`?"],
         "file": "script", "line": 2, "column": 13, "length": 5, "text": plain.text,
     });
     assert_eq!(problem(script), expected);

@@ -128,6 +128,9 @@ impl Merge {
         let is_filled = |row: &&Value| together.iter().any(|column| !self.is_blank(row, column));
         let filled: Vec<_> = ranked.iter().copied().filter(is_filled).collect();
         let mut rows = filled.iter().copied();
+        // The column `b` has no words, so `n/a` is a missing number there.
+        let is_missing = |row: &Value| column == "b" && row[column] == "n/a";
+        let missing_last = |a: &Value, b: &Value| is_missing(a).cmp(&is_missing(b));
         let chosen = match self.strategies.iter().find(|(own, _)| *own == column).map_or("best", |(_, name)| name) {
             "sum" => return (json!(rows.map(|row| row[column].as_i64().unwrap()).reduce(|a, b| a + b)), None),
             "collect" => return (rows.map(|row| row[column].clone()).collect(), None),
@@ -139,8 +142,8 @@ impl Merge {
                 .min_by_key(|same| (Reverse(same.len()), ranked.iter().position(|row| std::ptr::eq(*row, same[0]))))
                 .map(|same| same[0]),
             "longest" => rows.min_by_key(|row| Reverse(row[column].as_str().unwrap().chars().count())),
-            "min" => rows.min_by(|a, b| spelled_order(&a[column], &b[column])),
-            "max" => rows.min_by(|a, b| spelled_order(&b[column], &a[column])),
+            "min" => rows.min_by(|a, b| missing_last(a, b).then(spelled_order(&a[column], &b[column]))),
+            "max" => rows.min_by(|a, b| missing_last(a, b).then(spelled_order(&b[column], &a[column]))),
             _ => rows.next(),
         };
         let record = chosen.unwrap_or(ranked[0]);

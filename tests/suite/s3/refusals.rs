@@ -41,7 +41,11 @@ fn a_wrong_setting_is_named_and_no_secret_is_shown() {
         let place = format!("json.`{path}` {options}");
         for script in [format!("load {place} as t"), format!("select 1 as n as t; save t as {place}")] {
             let outcome = bucket.run(&script);
-            outcome.assert_error(words);
+            if options.contains(&dead) {
+                outcome.assert_unavailable(words)
+            } else {
+                outcome.assert_error(words)
+            }
             assert!(!outcome.stderr.contains("hush") && !outcome.stderr.contains(SECRET_KEY), "{}", outcome.stderr);
         }
     }

@@ -104,7 +104,7 @@ impl<'a> Attempts<'a> {
         transaction.connection.close();
         Activity::of(&self.runner.context()).counts().rows_written = 0;
         if !is_transient(&error) || self.made == MAX_ATTEMPTS {
-            return Err(if is_lost { error.outage() } else { error });
+            return Err(if is_lost { error.or_kind(base::ErrorKind::Unavailable) } else { error });
         }
         tokio::time::sleep(Duration::from_millis(fastrand::u64(20..60) << self.made)).await;
         Ok(None)

@@ -127,6 +127,9 @@ impl LocalRunner {
             );
         let mut physical_rules = PhysicalOptimizer::new().rules;
         physical_rules.retain(|rule| settings.optimize || NEEDED_PHYSICAL_RULES.contains(&rule.name()));
+        // Joins are chosen first, since the new nodes have no statistics.
+        let after_joins = physical_rules.iter().position(|rule| rule.name() == "join_selection").map_or(0, |at| at + 1);
+        physical_rules.insert(after_joins, Arc::new(runtime::outer_joins::ForgetConstants));
         let state = SessionStateBuilder::new()
             .with_config(config)
             .with_runtime_env(runtime.build_arc()?)

@@ -6,12 +6,15 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::expr::InSubquery;
+use datafusion::logical_expr::lit;
+use datafusion::logical_expr::utils::disjunction;
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator, binary_expr};
 use datafusion::sql::sqlparser::ast::{self, AccessExpr, BinaryOperator, Subscript, UnaryOperator};
 
 use super::scope::Scope;
 use super::{Binder, MAX_PARTS, naming, unsupported};
 use crate::operators::Arithmetic;
+use crate::value::constant;
 use crate::value::{Site, Value};
 
 fn has_in_subquery(condition: &Expr) -> bool {
@@ -41,6 +44,29 @@ fn against_truth_value(condition: &Value, comparison: Operator, other: &Value) -
     }
     let is_negated = *truth != (comparison == Operator::Eq);
     Some(if is_negated { Value::boolean(not(condition.expr.clone())) } else { condition.clone() })
+}
+
+/// Tests whether the first value is among the others.
+///
+/// Only constants go into DataFusion's `in`. It tries its list on no rows, and takes a `case` that then gives one null
+/// for a constant.
+fn is_in_list(site: Site, mut values: Vec<Value>, negated: bool) -> Result<Value> {
+    if values[1..].iter().all(|item| constant(&item.expr).is_some()) {
+        let mut all = site.comparands(values)?;
+        return Ok(Value::boolean(all.remove(0).in_list(all, negated)));
+    }
+    let list = values.split_off(1);
+    site.computing_once(values, |needle| {
+        let mut all = site.comparands([needle[0].clone()].into_iter().chain(list).collect())?;
+        let needle = all.remove(0);
+        let (constants, others): (Vec<_>, Vec<_>) = all.into_iter().partition(|item| constant(item).is_some());
+        let mut tests: Vec<_> = others.into_iter().map(|item| needle.clone().eq(item)).collect();
+        if !constants.is_empty() {
+            tests.insert(0, needle.in_list(constants, false));
+        }
+        let is_found = disjunction(tests).unwrap_or(lit(false));
+        Ok(Value::boolean(if negated { !is_found } else { is_found }))
+    })
 }
 
 impl Binder<'_> {
@@ -122,8 +148,7 @@ impl Binder<'_> {
                 negate_if(negated, is_between)
             }
             E::InList { expr, list, negated } => {
-                let mut all = site.comparands(self.expressions([&**expr].into_iter().chain(list), scope)?)?;
-                Value::boolean(all.remove(0).in_list(all, *negated))
+                is_in_list(site, self.expressions([&**expr].into_iter().chain(list), scope)?, *negated)?
             }
             E::Like { negated, any: false, expr, pattern, escape_char }
             | E::ILike { negated, any: false, expr, pattern, escape_char } => {

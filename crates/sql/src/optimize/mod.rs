@@ -10,6 +10,7 @@
 
 mod filters;
 mod guards;
+mod join_keys;
 mod lambdas;
 mod simplify;
 
@@ -37,6 +38,7 @@ use datafusion::optimizer::scalar_subquery_to_join::ScalarSubqueryToJoin;
 use datafusion::optimizer::{ApplyOrder, Optimizer, OptimizerConfig, OptimizerRule};
 use filters::PushDownFilters;
 use guards::OrderConditions;
+use join_keys::ExtractPlainKeys;
 use lambdas::CaptureOnce;
 use simplify::Simplify;
 
@@ -61,7 +63,7 @@ pub fn optimizer_rules(optimizes: bool) -> Vec<Rule> {
         Arc::new(ReplaceDistinctWithAggregate::new()),
         Arc::new(DecorrelatePredicateSubquery::new()),
         Arc::new(ScalarSubqueryToJoin::new()),
-        Arc::new(ExtractEquijoinPredicate::new()),
+        Arc::new(ExtractPlainKeys),
         Arc::new(EliminateFilter::new()),
         Arc::new(EliminateCrossJoin::new()),
         Arc::new(EliminateLimit::new()),
@@ -81,6 +83,7 @@ pub fn finish_plan(mut plan: LogicalPlan, optimizes: bool, config: &dyn Optimize
     if optimizes {
         // What a filter's first condition computes is computed for all rows, so the guards must be in front by now.
         let rules: Vec<Rule> = vec![
+            Arc::new(ExtractEquijoinPredicate::new()),
             Arc::new(OrderConditions),
             Arc::new(CommonSubexprEliminate::new()),
             Arc::new(ForgetDependencies),

@@ -23,6 +23,11 @@ use crate::spark::{self, TEXT, TIMESTAMP};
 /// Among numbers or dates, these stand for a missing value, in any letter case.
 const NULL_MARKS: [&str; 5] = ["null", "\\N", "na", "n/a", "#n/a"];
 
+/// Whether the text is a dash alone, which reports show in the place of a number that is missing.
+pub fn is_dash(text: &str) -> bool {
+    ["-", "--", "–", "—"].contains(&text)
+}
+
 /// A double gives back any decimal number of this many digits.
 const DOUBLE_DIGITS: usize = 15;
 

@@ -65,6 +65,8 @@ pub struct Kinds {
     pub null_marks: usize,
     /// All other text that is not blank.
     pub words: usize,
+    /// Those of the words that are a dash alone.
+    pub dashes: usize,
 }
 
 /// What the values of a column have shown so far. Surveys of its parts can be merged in any order.
@@ -156,6 +158,8 @@ impl Survey {
         match (&mut self.integers, &mut self.numbers.by_mark) {
             (Spelling::Number(all), _) if number.is_whole() => *all = all.and(number.numbers()),
             _ if number.is_whole() => return false,
+            // The first number that fits both marks is kept as an example.
+            _ if self.numbers.ambiguous.is_none() && number.as_thousands().is_some() => return false,
             (_, [Spelling::Number(all), Spelling::Text]) => *all = all.and(number.numbers()),
             (_, [Spelling::Number(with_point), Spelling::Number(with_comma)]) if self.numbers.ambiguous.is_some() => {
                 let Some(thousands) = number.as_thousands() else { return false };
@@ -265,6 +269,7 @@ impl Survey {
             self.kinds.clocks += 1;
         } else {
             self.kinds.words += 1;
+            self.kinds.dashes += usize::from(super::is_dash(text));
             keep_first(&mut self.word, text);
         }
         self.fixed = self.fixed.and(Spelling::of_word(text));
@@ -277,6 +282,7 @@ impl Survey {
         kinds.clocks += other.kinds.clocks;
         kinds.null_marks += other.kinds.null_marks;
         kinds.words += other.kinds.words;
+        kinds.dashes += other.kinds.dashes;
         self.word = self.word.take().or(other.word);
         self.fixed = self.fixed.and(other.fixed);
         self.integers = self.integers.and(other.integers);

@@ -131,6 +131,6 @@ fn the_scripts_delivery_timeout_counts_under_either_name() {
         kafka
             .scratch
             .run(&format!("select 1 as value as t; {save};"))
-            .assert_error(&["no message was delivered in 300ms"]);
+            .assert_unavailable(&["no message was delivered in 300ms"]);
     }
 }

@@ -180,11 +180,11 @@ fn security_settings_reach_the_library_and_passwords_reach_no_output() {
     let login = r#"and `kafka.security.protocol`="SASL_SSL" and `kafka.sasl.mechanism`="SCRAM-SHA-256"
         and `kafka.sasl.jaas.config`='ScramLoginModule required username="app" password="open-sesame";'"#;
     // The mock does not speak TLS, so a client that really tries it cannot connect.
-    for (options, words) in
-        [(login, "sasl_ssl://127.0.0.1"), (r#"and `kafka.ssl.truststore.password`="open-sesame""#, "truststore")]
-    {
-        let outcome = kafka.until_idle(&kafka.reading(options, TO_FOLDER));
-        outcome.assert_error(&[words]);
+    let unreachable = kafka.until_idle(&kafka.reading(login, TO_FOLDER));
+    unreachable.assert_unavailable(&["sasl_ssl://127.0.0.1"]);
+    let refused = kafka.until_idle(&kafka.reading(r#"and `kafka.ssl.truststore.password`="open-sesame""#, TO_FOLDER));
+    refused.assert_error(&["truststore"]);
+    for outcome in [unreachable, refused] {
         assert!(!outcome.stderr.contains("sesame"), "{}", outcome.stderr);
     }
     kafka
