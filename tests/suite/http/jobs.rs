@@ -64,6 +64,8 @@ fn a_job_that_never_yields_is_ended_and_its_neighbour_goes_on() {
         server.job_at("neighbour", "select");
         let stuck = scope.spawn(|| server.run_with(json!({"sql": STUCK, "jobName": "stuck"})));
         server.job_at("stuck", "select");
+        // The kill must come once the statement is planned and its function is running.
+        thread::sleep(std::time::Duration::from_secs(2));
         let meanwhile = server.run("select 1 as n from command");
         server.kill(json!({"jobName": "stuck"}));
         let killed = server.kill(json!({"jobName": "neighbour"}));
