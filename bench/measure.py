@@ -4,15 +4,20 @@ Linux counts a parent's peak memory in its child's, so this process loads no eng
 """
 
 import os
+import re
+import resource
 import shutil
+import signal
 import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -24,6 +29,10 @@ OUTPACED = 1.5
 
 class Failed(Exception):
     """A job gave an error or the wrong rows."""
+
+
+class TimedOut(Failed):
+    """A process was ended because it took too long."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +51,11 @@ class Settings:
     servers: list[str]
     memory_check: bool
     chart: Path | None
+    only: list[re.Pattern[str]]
+    scale: float
+    timeout: float
+    peer: bool
+    keep: Path | None
     spark_runs: int = 1
 
     @property
@@ -49,8 +63,13 @@ class Settings:
         return self.store / f"{self.rows}-rows-seed-{self.seed}"
 
     def chosen(self, jobs: Iterable[str]) -> list[str]:
-        """`--job merge` also chooses `merge-newest`."""
-        return [job for job in jobs if not self.jobs or {job, job.split("-")[0]} & set(self.jobs)]
+        """`--job merge` also chooses `merge-newest`, and so does `--only merge`."""
+        patterns = [*self.only, *(re.compile(re.escape(job)) for job in self.jobs)]
+        return [
+            job
+            for job in jobs
+            if not patterns or any(each.fullmatch(job) or each.fullmatch(job.split("-")[0]) for each in patterns)
+        ]
 
 
 @dataclass(frozen=True)
@@ -65,18 +84,39 @@ def failure(command: Iterable[object], status: int, errors: IO[str]) -> Failed:
     return Failed(f"{' '.join(map(str, command))}\nended with status {status}:\n{errors.read()[-4000:]}")
 
 
-def process(*command: object) -> Run:
-    """Run a command that must succeed."""
+@contextmanager
+def deadline(seconds: float | None, stop: Callable[[], object]) -> Iterator[None]:
+    """Call `stop` if the block is still running after so many seconds."""
+    timer = threading.Timer(seconds or 0, stop)
+    if seconds:
+        timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+
+
+def kill(pid: int) -> None:
+    with suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGKILL)
+
+
+def process(*command: object, timeout: float | None = None, most_bytes: int | None = None) -> Run:
+    """Run a command that must succeed. `most_bytes` limits its address space."""
+    limit = partial(resource.setrlimit, resource.RLIMIT_AS, (most_bytes, most_bytes)) if most_bytes else None
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
         started = time.perf_counter()
-        with subprocess.Popen([str(word) for word in command], stdout=out, stderr=errors) as child:
+        with subprocess.Popen([str(word) for word in command], stdout=out, stderr=errors, preexec_fn=limit) as child:
             try:
-                _, status, usage = os.wait4(child.pid, 0)
+                with deadline(timeout, partial(kill, child.pid)):
+                    _, status, usage = os.wait4(child.pid, 0)
             except BaseException:
                 child.terminate()
                 raise
         seconds = time.perf_counter() - started
         out.seek(0)
+        if status and timeout and seconds >= timeout:
+            raise TimedOut(f"no answer in {timeout:g} s")
         if status:
             raise failure(command, os.waitstatus_to_exitcode(status), errors)
         return Run(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024), out.read())
