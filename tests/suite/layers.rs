@@ -12,7 +12,7 @@ const LAYERS: &[&[&str]] = &[
     &["script", "types"],
     &["runtime"],
     &["connector"],
-    &["operators", "python", "sql", "stream", "connectors"],
+    &["execution", "operators", "python", "sql", "stream", "connectors"],
     &["engine"],
     &["cluster", "server"],
     &["tailrace"],
@@ -20,6 +20,7 @@ const LAYERS: &[&[&str]] = &[
 
 /// These crates need one beside them, for the reason given.
 const BESIDE: &[(&str, &str, &str)] = &[
+    ("execution", "operators", "groupings and windows use the operators' buckets"),
     ("sql", "operators", "`explode` in a query is the operator"),
     ("stream", "operators", "a stream runs the batch operators on each micro-batch"),
     ("stream", "python", "a checkpoint notes the Python code behind its state"),

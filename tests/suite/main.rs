@@ -8,6 +8,7 @@ mod cluster;
 mod command_line;
 mod databases;
 mod examples;
+mod execution;
 mod files;
 mod http;
 mod layers;

@@ -181,8 +181,9 @@ fn ctrl_c_rolls_back_a_save_and_keeps_the_session() {
 fn a_second_ctrl_c_ends_a_statement_that_never_looks_up() {
     let scratch = Scratch::new();
     let terminal = Terminal::start(&scratch, &["--threads", "1"]);
-    terminal.ask("select explode(sequence(1L, 1000000L)) as n as t;");
-    terminal.enter("select a.n from t a, t b where a.n * b.n % 7 = 9;");
+    terminal.ready();
+    // This is one call of a function, which would take hours.
+    terminal.enter("select levenshtein(repeat('a', 2000000 + id), repeat('b', 2000000)) as edits from range(1);");
     terminal.until(|screen| screen.ends_with('s') && !screen.ends_with(" 0s") && screen.contains(" select  "));
     terminal.press("C-c");
     terminal.shows("still stopping");

@@ -8,6 +8,8 @@ use async_trait::async_trait;
 use base::options::Name;
 use base::{Result, Span, Text};
 use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::Fields;
+use datafusion::common::DFSchema;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use runtime::plan::Runner;
 
@@ -54,6 +56,10 @@ pub trait Host: Sync {
 
     /// Plans a select list that reads the named `values` of `input`, and their fields. Returns each item with its name.
     fn select_list(&self, sql: &Text, input: &LogicalPlan, values: &[(String, Expr)]) -> Result<Vec<(String, Expr)>>;
+
+    /// Plans expressions between commas. `tables` lists each table's name and columns, which are the columns of `input`
+    /// in turn.
+    fn expressions(&self, sql: &Text, input: &DFSchema, tables: &[(&str, &Fields)]) -> Result<Vec<Expr>>;
 
     /// Returns the value of a variable or a setting.
     fn variable(&self, name: &str) -> Result<Text>;

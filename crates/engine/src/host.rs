@@ -6,6 +6,8 @@ use async_trait::async_trait;
 use base::options::Name;
 use base::{Error, Result, Text};
 use connector::{Connection, Host, Printer, ResourceId, Scripts};
+use datafusion::arrow::datatypes::Fields;
+use datafusion::common::DFSchema;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use runtime::plan::Runner;
 
@@ -41,6 +43,10 @@ impl Host for StatementHost<'_> {
 
     fn select_list(&self, sql: &Text, input: &LogicalPlan, values: &[(String, Expr)]) -> Result<Vec<(String, Expr)>> {
         sql::plan_select_list(sql, input, values, &self.session.catalog)
+    }
+
+    fn expressions(&self, sql: &Text, input: &DFSchema, tables: &[(&str, &Fields)]) -> Result<Vec<Expr>> {
+        sql::plan_expressions(sql, input, tables, &self.session.catalog)
     }
 
     fn variable(&self, name: &str) -> Result<Text> {

@@ -38,7 +38,7 @@ pub use operators::Exchange;
 pub use panics::{PanicTrap, panic_error};
 pub use reference::reference_pages;
 pub use run::{Rows, Script};
-pub use runner::{Cluster, Settings, machine_memory, task_context};
+pub use runner::{Cluster, Settings, machine_memory, share_memory, task_context};
 pub use runtime::plan::Runner;
 pub use session::Session;
 pub use stream::{Control, Status};

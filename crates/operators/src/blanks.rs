@@ -36,6 +36,15 @@ impl Blanks {
         }
     }
 
+    /// Leaves out the listed blanks that no value of this type can equal.
+    pub fn for_type(&self, data_type: &DataType, zone: Tz) -> Self {
+        let Self::Listed(texts) = self else { return Self::Usual };
+        let fits = |text: &&String| {
+            !data_type.is_nested() && Self::Listed(vec![(*text).clone()]).values(data_type, zone).is_ok()
+        };
+        Self::Listed(texts.iter().filter(fits).cloned().collect())
+    }
+
     /// Casts the listed blanks to a type that is not text. Returns None if no blanks are listed.
     pub fn values(&self, data_type: &DataType, zone: Tz) -> Result<Option<ArrayRef>> {
         let Self::Listed(texts) = self else { return Ok(None) };

@@ -89,7 +89,7 @@ impl OperatorExec {
             (Operator::Distinct(distinct), Some(first_pass)) if !inputs.is_empty() => {
                 futures::stream::once(distinct.clone().run_twice(first_pass, inputs, context)).try_flatten().boxed()
             }
-            _ => keyed::run(work, inputs, context),
+            _ => keyed::run(work, keyed::from_datafusion(inputs), context),
         })
     }
 }

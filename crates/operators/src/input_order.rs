@@ -6,10 +6,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use base::Result;
 use base::options::Name;
 use datafusion::arrow::compute::SortOptions;
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::{
-    Expr, ExprSchemable, Filter, Limit, LogicalPlan, LogicalPlanBuilder, Sort, SortExpr, Window, lit,
-};
+use datafusion::logical_expr::{Expr, ExprSchemable, Filter, Limit, LogicalPlan, Sort, SortExpr, Union, Window, lit};
 use runtime::plan::{self, Materialized, POSITION, column};
 
 use crate::node::{Operator, OperatorNode};
@@ -144,29 +143,48 @@ impl Ordered {
         Ok(if sort.fetch.is_some() { Self { plan: ordered.sorted(sort.fetch), ..ordered } } else { ordered })
     }
 
-    /// Rows of an earlier branch come first. Each branch has its own keys, and nulls for the others'.
+    /// Rows of an earlier branch come first. Branches share the keys that are alike, and have nulls for the others.
     fn of_union(union: &LogicalPlan, branches: &[Arc<LogicalPlan>]) -> Result<Self> {
         let ordered = branches.iter().map(|branch| Self::of(branch)).collect::<Result<Vec<_>>>()?;
+        let mut shared: Vec<(String, SortOptions, DataType)> = Vec::new();
+        // For each branch, the positions of its keys among the shared ones. They ascend, so its order is kept.
+        let mut places = Vec::new();
+        for branch in &ordered {
+            let mut own: Vec<usize> = Vec::new();
+            for (name, options) in &branch.keys {
+                let data_type = column(name).get_type(branch.plan.schema())?;
+                let is_alike = |at: &usize| {
+                    let (other, other_options, other_type) = &shared[*at];
+                    (other.starts_with(RANK), other_options, other_type)
+                        == (name.starts_with(RANK), options, &data_type)
+                };
+                let at = (own.last().map_or(0, |last| last + 1)..shared.len()).find(is_alike).unwrap_or(shared.len());
+                if at == shared.len() {
+                    shared.push((numbered(if name.starts_with(RANK) { RANK } else { HIDDEN }), *options, data_type));
+                }
+                own.push(at);
+            }
+            places.push(own);
+        }
         let branch_key = hidden_name();
         let mut inputs = Vec::new();
-        for (number, (branch, own)) in branches.iter().zip(&ordered).enumerate() {
+        for (number, ((branch, own), places)) in branches.iter().zip(&ordered).zip(places).enumerate() {
             let visible = plan::columns(branch).zip(union.schema().fields());
             let mut expressions: Vec<Expr> = visible.map(|(column, field)| column.alias(field.name())).collect();
             expressions.push(lit(number as i32).alias(&branch_key));
-            for other in &ordered {
-                for (name, _) in &other.keys {
-                    let null = || {
-                        Ok::<_, base::Error>(lit(ScalarValue::try_from(column(name).get_type(other.plan.schema())?)?))
-                    };
-                    expressions.push(if std::ptr::eq(own, other) { column(name) } else { null()?.alias(name) });
-                }
+            for (at, (name, _, data_type)) in shared.iter().enumerate() {
+                let key = match places.binary_search(&at) {
+                    Ok(key) => column(&own.keys[key].0),
+                    Err(_) => lit(ScalarValue::try_from(data_type)?),
+                };
+                expressions.push(key.alias(name));
             }
-            inputs.push(plan::project(own.plan.clone(), expressions)?);
+            inputs.push(Arc::new(plan::project(own.plan.clone(), expressions)?));
         }
-        let first = LogicalPlanBuilder::from(inputs.remove(0));
-        let plan = inputs.into_iter().try_fold(first, LogicalPlanBuilder::union)?.build()?;
+        let plan = LogicalPlan::Union(Union::try_new_with_loose_types(inputs)?);
         let is_total = ordered.iter().all(|branch| branch.is_total);
-        let keys = [(branch_key, ASCENDING)].into_iter().chain(ordered.into_iter().flat_map(|branch| branch.keys));
+        let keys =
+            [(branch_key, ASCENDING)].into_iter().chain(shared.into_iter().map(|(name, options, _)| (name, options)));
         Ok(Self { plan, keys: keys.collect(), is_total })
     }
 

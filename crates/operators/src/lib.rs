@@ -3,7 +3,8 @@
 //! Each operator's folder declares its options and has a `plan` function, which checks them against the input
 //! and puts a [`node::Operator`], which is plain data, on top of it. [`OperatorPlanner`] turns that into an
 //! [`OperatorExec`], which runs it. The first three operators work key by key and share the machinery of [`keyed`],
-//! which spreads keys over threads and spills to disk; explode works batch by batch.
+//! which spreads keys over threads and spills to disk; explode works batch by batch. [`matching`] uses that machinery too,
+//! but runs at once and is no node.
 
 mod blanks;
 pub mod distinct;
@@ -11,7 +12,8 @@ mod exec;
 pub mod explode;
 mod input_order;
 mod inspect;
-mod keyed;
+pub mod keyed;
+pub mod matching;
 pub mod merge;
 mod node;
 mod order;

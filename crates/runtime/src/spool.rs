@@ -19,6 +19,8 @@ use futures::TryStreamExt;
 
 use crate::packed::PackedBatch;
 use crate::{Activity, SpillFile, Spilled, external, memory_limit, plan, step};
+use datafusion::common::Statistics;
+use datafusion::common::stats::Precision;
 use types::compact_batch;
 
 /// A scan gets one partition for each this many rows, since fewer are not worth a thread.
@@ -48,7 +50,7 @@ impl Stored {
         }
     }
 
-    fn read_columns(&self, columns: &[usize]) -> Result<RecordBatch> {
+    pub fn read_columns(&self, columns: &[usize]) -> Result<RecordBatch> {
         match self {
             Self::Packed(packed) => packed.unpack(columns),
             _ => Ok(self.read()?.project(columns)?),
@@ -146,6 +148,10 @@ impl TableProvider for SpoolTable {
 
     fn table_type(&self) -> TableType {
         TableType::Temporary
+    }
+
+    fn statistics(&self) -> Option<Statistics> {
+        Some(Statistics::new_unknown(&self.schema).with_num_rows(Precision::Exact(self.rows)))
     }
 
     async fn scan(

@@ -151,6 +151,11 @@ async fn supervise(
 }
 
 impl Process {
+    /// Tells the worker how many bytes its jobs may hold before they spill.
+    pub fn share_memory(&self, bytes: u64) {
+        self.orders.send((0, Order::ShareMemory(bytes as usize))).ok();
+    }
+
     pub fn is_alive(&self) -> bool {
         locked(&self.routes).is_some()
     }

@@ -52,6 +52,8 @@ pub enum Order {
     /// Stops the job. For a stream, the first such order only asks it to finish its micro-batch.
     Stop,
     Answer(Result<Vec<RunningJob>, String>),
+    /// Gives the bytes past which all the worker's jobs together spill. It is for no one job.
+    ShareMemory(usize),
 }
 
 #[derive(Serialize, Deserialize)]

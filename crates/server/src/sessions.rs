@@ -87,7 +87,8 @@ impl Sessions {
         }
     }
 
-    /// Ends idle sessions, and the largest process whenever all together hold too much memory. It never returns.
+    /// Shares memory among the busy processes, ends the largest whenever all together still hold too much, and ends
+    /// idle sessions. It never returns.
     pub async fn watch(&self, config: &Config) -> Result<()> {
         let mut system = System::new()?;
         let max_bytes = config.max_memory.unwrap_or(engine::machine_memory()? / 10 * 9) as u64;
@@ -103,8 +104,14 @@ impl Sessions {
             let known: Vec<_> = system.processes().keys().filter(|id| !ids.contains(id)).chain(&ids).copied().collect();
             system.refresh_processes_specifics(ProcessesToUpdate::Some(&known), true, wanted);
             let sizes = ids.iter().map(|id| system.process(*id).map_or(0, sysinfo::Process::memory));
-            let largest = sizes.clone().zip(&processes).max_by_key(|(bytes, _)| *bytes);
-            if let Some((bytes, process)) = largest.filter(|_| sizes.sum::<u64>() > max_bytes) {
+            let busy = processes.iter().filter(|process| process.jobs() > 0).count().max(1) as u64;
+            let (held, spill_bytes) = (sizes.clone().sum::<u64>(), max_bytes / 4 * 3);
+            for (own, process) in sizes.clone().zip(&processes).filter(|(_, process)| process.jobs() > 0) {
+                // A session may use what the others leave, and is always owed an equal part.
+                process.share_memory(spill_bytes.saturating_sub(held - own).max(spill_bytes / busy));
+            }
+            let largest = sizes.zip(&processes).max_by_key(|(bytes, _)| *bytes);
+            if let Some((bytes, process)) = largest.filter(|_| held > max_bytes) {
                 let own = bytes >> 20;
                 let all = max_bytes >> 20;
                 process

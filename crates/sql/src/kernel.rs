@@ -3,10 +3,11 @@
 use std::borrow::Cow;
 use std::hash::{Hash, Hasher};
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, PoisonError};
 
 use base::time::Tz;
 use base::{Result, Span};
-use datafusion::arrow::array::{ArrayRef, new_null_array};
+use datafusion::arrow::array::{ArrayRef, Datum, Scalar, new_null_array};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::TreeNode;
@@ -20,12 +21,27 @@ use runtime::wire::{self, Wire};
 use crate::code::Code;
 use crate::value::Value;
 
+/// A constant is repeated afresh for a batch of at most this many rows.
+const MIN_SHARED_ROWS: usize = 1024;
+
 /// One batch of a function's arguments, already of the types that it asked for.
 pub struct Batch<'a> {
     pub columns: &'a [ArrayRef],
+    /// The arguments as DataFusion gave them, which tells the constants.
+    given: &'a [ColumnarValue],
     pub rows: usize,
     pub result_type: &'a DataType,
     pub zone: Tz,
+}
+
+impl Batch<'_> {
+    /// Returns an argument for one of Arrow's kernels, which are faster if they know a constant as one.
+    pub fn datum(&self, at: usize) -> Box<dyn Datum> {
+        match self.given[at] {
+            ColumnarValue::Scalar(_) if self.rows > 1 => Box::new(Scalar::new(self.columns[at].slice(0, 1))),
+            _ => Box::new(self.columns[at].clone()),
+        }
+    }
 }
 
 pub type Compute = &'static Code;
@@ -39,11 +55,19 @@ pub fn any_count() -> Signature {
 pub fn may_fail(expression: &Expr) -> bool {
     let can_raise = |part: &Expr| {
         Ok(match part {
-            Expr::ScalarFunction(call) => !matches!(Kernel::of(call), Some(own) if own.only_passes_on()),
+            Expr::ScalarFunction(call) => !matches!(Kernel::of(call), Some(own) if own.never_fails()),
             other => matches!(other, Expr::HigherOrderFunction(_)),
         })
     };
     expression.exists(can_raise).unwrap_or(true)
+}
+
+/// Returns the value that an expression only puts into the form in which it is compared.
+pub fn compared_value(expression: &Expr) -> &Expr {
+    match expression {
+        Expr::ScalarFunction(call) if Kernel::of(call).is_some_and(|own| own.name == "comparable") => &call.args[0],
+        other => other,
+    }
 }
 
 /// Whether the expression draws random values.
@@ -66,13 +90,25 @@ pub struct Kernel {
     /// For a random function, a number that tells this call from every other.
     draw: Option<u64>,
     signature: Signature,
+    /// Each constant argument as a column, which later batches share.
+    constants: Mutex<Vec<(ScalarValue, ArrayRef)>>,
 }
 
 impl Kernel {
     pub fn new(name: &'static str, compute: Compute, result_type: DataType, zone: Tz, span: Option<Span>) -> Self {
         let name = name.into();
         let signature = any_count();
-        Self { name, argument_types: Vec::new(), result_type, zone, compute, span, draw: None, signature }
+        Self {
+            name,
+            argument_types: Vec::new(),
+            result_type,
+            zone,
+            compute,
+            span,
+            draw: None,
+            signature,
+            constants: Mutex::default(),
+        }
     }
 
     /// Marks the function as one that gives other values at each evaluation.
@@ -98,9 +134,8 @@ impl Kernel {
         call.func.inner().downcast_ref()
     }
 
-    /// Whether the function gives its argument back, perhaps in another form.
-    fn only_passes_on(&self) -> bool {
-        matches!(&*self.name, "opaque" | "comparable")
+    fn never_fails(&self) -> bool {
+        matches!(&*self.name, "opaque" | "comparable" | "size" | "substring substr" | "left" | "#characters")
     }
 
     pub fn encode(&self) -> Result<Vec<u8>> {
@@ -123,10 +158,29 @@ impl Kernel {
 
     /// Makes a column of an argument. The optimiser tries functions on a null without a type, which gets its type here.
     fn column(&self, at: usize, argument: &ColumnarValue, rows: usize) -> datafusion::error::Result<ArrayRef> {
-        match self.argument_types.get(at) {
-            Some(expected) if argument.data_type().is_null() => Ok(new_null_array(expected, rows)),
+        match (argument, self.argument_types.get(at)) {
+            (_, Some(expected)) if argument.data_type().is_null() => Ok(new_null_array(expected, rows)),
+            (ColumnarValue::Scalar(value), _) if rows > MIN_SHARED_ROWS => self.constant_column(value, rows),
             _ => argument.to_array(rows),
         }
+    }
+
+    fn constant_column(&self, value: &ScalarValue, rows: usize) -> datafusion::error::Result<ArrayRef> {
+        let mut constants = self.constants.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, column)) = constants
+            .iter()
+            .find(|(known, column)| known == value && column.len() >= rows && known.data_type() == value.data_type())
+        {
+            return Ok(column.slice(0, rows));
+        }
+        // A plan outlives its run, so it must not keep much.
+        constants.retain(|(known, _)| known != value);
+        constants.truncate(self.argument_types.len());
+        let column = value.to_array_of_size(rows)?;
+        if !column.data_type().is_nested() {
+            constants.push((value.clone(), column.clone()));
+        }
+        Ok(column)
     }
 }
 
@@ -169,7 +223,8 @@ impl ScalarUDFImpl for Kernel {
         let rows = if is_constant { 1 } else { call.number_rows };
         let columns = call.args.iter().enumerate().map(|(at, argument)| self.column(at, argument, rows));
         let columns = columns.collect::<Result<Vec<_>, _>>()?;
-        let batch = Batch { columns: &columns, rows, result_type: &self.result_type, zone: self.zone };
+        let batch =
+            Batch { columns: &columns, given: &call.args, rows, result_type: &self.result_type, zone: self.zone };
         let result = (self.compute.compute)(&batch).map_err(|error| external(error.at(self.span)))?;
         Ok(if is_constant {
             ColumnarValue::Scalar(ScalarValue::try_from_array(&result, 0)?)

@@ -27,11 +27,14 @@ mod references;
 mod sealed;
 mod value;
 
-pub use bind::{Catalog, SqlFunction, UserFunction, plan_condition, plan_query, plan_select_list, repeatable};
+pub use bind::{
+    Catalog, SqlFunction, UserFunction, plan_condition, plan_expressions, plan_query, plan_select_list, repeatable,
+};
 pub use code::fingerprint;
 pub use compact_text::compact_text;
 pub use functions::{FunctionInfo, TIME_WINDOW, TIME_WINDOWS, function_list};
 pub use optimize::{finish_plan, optimizer_rules};
-pub use parse::{check_expression, check_query, check_select_list};
+pub use parse::{check_expression, check_expressions, check_query, check_select_list};
 pub use portable::{ForeignFunctionCodec, FunctionCodec, for_cluster};
 pub use references::tables_named;
+pub use sealed::compile;

@@ -129,7 +129,7 @@ impl Site {
     ) -> base::Result<Value> {
         let (mut given, mut shared) = (Vec::new(), Vec::new());
         for mut value in values {
-            if value.expr.is_volatile() || value.count_parts(|_| true) > MAX_COPIED_PARTS {
+            if value.expr.is_volatile() || crate::value::count_parts(&value.expr, |_| true) > MAX_COPIED_PARTS {
                 // A function may need a constant argument to be a literal.
                 value = value.folded();
                 if value.literal().is_none() {

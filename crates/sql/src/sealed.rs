@@ -8,16 +8,18 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array};
 use datafusion::arrow::compute::{and_kleene, filter_record_batch, or_kleene};
-use datafusion::arrow::datatypes::{DataType, Schema};
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
 use datafusion::execution::context::ExecutionProps;
+use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{
     BinaryExpr, ColumnarValue, Expr, ExprSchemable, Operator, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
     Volatility,
 };
+use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::physical_expr::create_physical_expr;
 use datafusion::physical_expr_common::utils::scatter;
 use datafusion_proto::logical_plan::from_proto::parse_expr;
@@ -95,8 +97,16 @@ fn with_arguments(expression: Expr, bound: &[String], arguments: &mut Vec<Expr>)
 
 /// Makes a batch whose columns are named by their positions.
 pub fn numbered_batch(columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
-    let fields = columns.iter().enumerate().map(|(at, own)| types::field(at.to_string(), own.data_type().clone()));
-    types::batch(&Arc::new(Schema::new(fields.collect::<Vec<_>>())), columns, rows).map_err(external)
+    types::numbered_batch(columns, rows).map_err(external)
+}
+
+/// Prepares a bound expression for evaluation outside a plan, over [numbered batches](numbered_batch).
+pub fn compile(
+    expression: Expr,
+    input: &DFSchema,
+) -> base::Result<impl Fn(&RecordBatch) -> base::Result<ArrayRef> + use<>> {
+    let coerced = ExprSimplifier::new(SimplifyContext::default()).coerce(expression, input)?;
+    Ok(move |batch: &RecordBatch| Ok(evaluate(&coerced, batch)?))
 }
 
 /// Evaluates an expression over a [numbered batch](numbered_batch).

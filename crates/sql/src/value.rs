@@ -37,6 +37,15 @@ pub fn constant(expression: &Expr) -> Option<ScalarValue> {
     ScalarValue::try_from_array(&evaluate(expression, &numbered_batch(Vec::new(), 1).ok()?).ok()?, 0).ok()
 }
 
+pub fn count_parts(expression: &Expr, is_counted: impl Fn(&Expr) -> bool) -> usize {
+    let mut count = 0;
+    _ = expression.apply(|part| {
+        count += usize::from(is_counted(part));
+        Ok(TreeNodeRecursion::Continue)
+    });
+    count
+}
+
 impl Value {
     pub fn new(expr: Expr, data_type: DataType) -> Self {
         Self { expr, data_type }
@@ -56,15 +65,6 @@ impl Value {
             Some(value) => value.into(),
             None => self,
         }
-    }
-
-    pub fn count_parts(&self, is_counted: impl Fn(&Expr) -> bool) -> usize {
-        let mut count = 0;
-        _ = self.expr.apply(|part| {
-            count += usize::from(is_counted(part));
-            Ok(TreeNodeRecursion::Continue)
-        });
-        count
     }
 
     pub fn literal(&self) -> Option<&ScalarValue> {

@@ -14,7 +14,7 @@ mod spelling;
 mod text_builder;
 pub mod tree;
 
-pub use cast::{Caster, Strictness, first_lost, retype};
+pub use cast::{Caster, Strictness, divide_rounding, first_lost, retype, scaled_double};
 pub use compact::{compact, compact_batch, slice_bytes};
 pub use datafusion::arrow;
 pub use ddl::{from_mlsql, parse_schema, parse_type};

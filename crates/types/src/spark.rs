@@ -134,3 +134,9 @@ pub fn refuse_repeats<'a>(columns: impl IntoIterator<Item = &'a FieldRef>) -> Re
         None => Ok(()),
     }
 }
+
+/// Makes a batch whose columns are named by their positions.
+pub fn numbered_batch(columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+    let fields = columns.iter().enumerate().map(|(at, own)| field(at.to_string(), own.data_type().clone()));
+    batch(&Arc::new(datafusion::arrow::datatypes::Schema::new(fields.collect::<Vec<_>>())), columns, rows)
+}

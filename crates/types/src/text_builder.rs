@@ -10,7 +10,7 @@ const MAX_BLOCK_BYTES: usize = 1 << 30;
 pub struct TextBuilder {
     views: Vec<u128>,
     nulls: NullBufferBuilder,
-    blocks: Vec<Buffer>,
+    blocks: Vec<Vec<u8>>,
     block: Vec<u8>,
 }
 
@@ -57,7 +57,7 @@ impl TextBuilder {
     #[inline(never)]
     fn copied(&mut self, text: &[u8]) -> u128 {
         if self.block.len() > MAX_BLOCK_BYTES {
-            self.blocks.push(std::mem::take(&mut self.block).into());
+            self.blocks.push(std::mem::take(&mut self.block));
         }
         let view =
             datafusion::arrow::array::builder::make_view(text, self.blocks.len() as u32, self.block.len() as u32);
@@ -71,6 +71,29 @@ impl TextBuilder {
     pub fn push_null(&mut self) {
         self.views.push(0);
         self.nulls.append_null();
+    }
+
+    #[inline]
+    pub fn push_option(&mut self, text: Option<&str>) {
+        match text {
+            Some(text) => self.push(text),
+            None => self.push_null(),
+        }
+    }
+
+    /// Puts the ASCII letters of all values into upper or lower case.
+    pub fn set_ascii_case(&mut self, is_upper: bool) {
+        let recase =
+            |bytes: &mut [u8]| if is_upper { bytes.make_ascii_uppercase() } else { bytes.make_ascii_lowercase() };
+        for view in &mut self.views {
+            // After the length, a view has short text whole, and the first four bytes of other text.
+            let text_bits =
+                if *view as u32 as usize <= INLINE_BYTES { u128::MAX << 32 } else { u128::from(u32::MAX) << 32 };
+            let mut bytes = view.to_le_bytes();
+            recase(&mut bytes);
+            *view = u128::from_le_bytes(bytes) & text_bits | *view & !text_bits;
+        }
+        self.blocks.iter_mut().chain([&mut self.block]).for_each(|block| recase(block));
     }
 
     /// Fills the rows before `rows` with nulls.
@@ -90,9 +113,10 @@ impl TextBuilder {
     #[expect(unsafe_code, reason = "Arrow's checked constructor would validate every value as UTF-8 again")]
     pub fn finish(mut self) -> StringViewArray {
         if !self.block.is_empty() {
-            self.blocks.push(tight(self.block).into());
+            self.blocks.push(tight(self.block));
         }
+        let blocks: Vec<_> = self.blocks.into_iter().map(Buffer::from).collect();
         // SAFETY: every view was made above from a whole `&str`, is padded with zeros, and points into these blocks.
-        unsafe { StringViewArray::new_unchecked(tight(self.views).into(), self.blocks, self.nulls.finish()) }
+        unsafe { StringViewArray::new_unchecked(tight(self.views).into(), blocks, self.nulls.finish()) }
     }
 }

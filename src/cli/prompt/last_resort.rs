@@ -1,4 +1,4 @@
-//! The way out of a statement that is too busy to notice a signal, as a join of every row with every row can be.
+//! The way out of a statement that is too busy to notice a signal, as one very slow call of a function is.
 
 use std::time::Duration;
 

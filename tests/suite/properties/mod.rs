@@ -2,6 +2,7 @@
 
 mod distinct;
 mod explode;
+mod matching;
 mod merge;
 mod overlap;
 mod script;

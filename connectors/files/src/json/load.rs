@@ -40,6 +40,9 @@ struct Pass {
     field_names: FieldNames,
 }
 
+/// A batch has room for every field in every row, so records with many optional fields go into smaller batches.
+const MAX_BATCH_CELLS: usize = 2 << 20;
+
 /// For a cluster, a file is cut into parts of about this size.
 const PART_BYTES: u64 = 4 << 20;
 
@@ -85,10 +88,13 @@ fn read_part(recipe: &Recipe, layout: &Layout, part: &Part, spool: Arc<Spool>) -
     let declared = layout.declared.as_ref().map(|_| layout.fields.clone());
     let pass = Arc::new(Pass::new(inputs, &recipe.options, recipe.zone, declared, recipe.learnt()?, Some(spool))?);
     let mut pieces = pass.clone().pieces();
-    let Some(bytes) = part.bytes.clone() else { return pieces.map(|piece| Ok(pass.read(0, &piece?.1)?.1)).collect() };
+    let Some(bytes) = part.bytes.clone() else {
+        let all = pieces.map(|piece| Ok(pass.read(0, &piece?.1)?.1)).collect::<Result<Vec<_>>>()?;
+        return Ok(all.into_iter().flatten().collect());
+    };
     let is_in_array = pieces.next().transpose()?.is_some_and(|(_, first)| first.is_in_array);
     let start = bytes.start - part.input.plain_start(&pass.origins[0].options)?.unwrap_or(0);
-    Ok(vec![pass.read(0, &Piece { bytes: part.input.bytes(bytes)?.into(), start, is_in_array })?.1])
+    Ok(pass.read(0, &Piece { bytes: part.input.bytes(bytes)?.into(), start, is_in_array })?.1)
 }
 
 impl Pass {
@@ -120,7 +126,7 @@ impl Pass {
         activity.counts().bytes_to_read += load.inputs.iter().map(|input| input.size).sum::<u64>();
         let read = move |(file, piece): (usize, Piece)| {
             activity.counts().bytes_read += piece.bytes.len() as u64;
-            Ok((pass.read(file, &piece)?, piece.start..piece.start + piece.bytes.len() as u64))
+            Ok((file, pass.read(file, &piece)?, piece.start..piece.start + piece.bytes.len() as u64))
         };
         let pieces = futures::stream::iter(self.clone().pieces());
         let mut results =
@@ -129,14 +135,14 @@ impl Pass {
         let mut pieces = Vec::new();
         let mut cuts = vec![Vec::new(); self.origins.len()];
         let mut bad_rows_by_file: Vec<_> = self.origins.iter().map(|origin| (origin.clone(), Vec::new())).collect();
-        while let Some(((own, piece, bad_rows), text)) = results.try_next().await? {
-            shape = shape.and(own).map_err(|error| error.within(&load.inputs[piece.file].name))?;
-            bad_rows_by_file[piece.file].1.extend(bad_rows);
-            match cuts[piece.file].last_mut() {
+        while let Some((file, (own, parsed, bad_rows), text)) = results.try_next().await? {
+            shape = shape.and(own).map_err(|error| error.within(&load.inputs[file].name))?;
+            bad_rows_by_file[file].1.extend(bad_rows);
+            match cuts[file].last_mut() {
                 Some(Range { start, end }) if *end - *start < PART_BYTES => *end = text.end,
-                _ => cuts[piece.file].push(text),
+                _ => cuts[file].push(text),
             }
-            pieces.push(piece);
+            pieces.extend(parsed);
         }
         for (cuts, Origin { input, options }) in cuts.iter_mut().zip(&self.origins) {
             let start = if cuts.len() > 1 { input.plain_start(options)? } else { None };
@@ -158,52 +164,71 @@ impl Pass {
         })
     }
 
-    fn read(&self, file: usize, piece: &Piece) -> Result<(Shape, nested::Piece, Vec<BadRow>)> {
+    fn read(&self, file: usize, piece: &Piece) -> Result<(Shape, Vec<nested::Piece>, Vec<BadRow>)> {
         let origin = &self.origins[file];
         let text = origin.checked(&piece.bytes, piece.start, true)?;
         let mut bad_rows = Vec::new();
-        let (shape, records) = match self.records(text, std::slice::from_ref(&(0..text.len())), piece.is_in_array) {
+        let store = |records: &ArrayRef| nested::Piece::store(file, records, self.spool.as_deref());
+        let (shape, pieces) = match self.records(text, std::slice::from_ref(&(0..text.len())), piece.is_in_array, store)
+        {
             Ok(read) => read,
             Err(_) => {
                 let good = self.sift(text, piece, &mut bad_rows);
                 bad_rows = self.tolerance.admit(bad_rows, origin)?;
-                self.records(text, &good, piece.is_in_array)
+                self.records(text, &good, piece.is_in_array, store)
                     .map_err(|(at, error)| origin.fail(piece.start + at as u64, error))?
             }
         };
-        Ok((shape, nested::Piece::store(file, &records, self.spool.as_deref())?, bad_rows))
+        Ok((shape, pieces, bad_rows))
     }
 
-    /// Reads all records in these ranges of the text. One bad record fails the call, with its offset.
-    fn records(
+    /// Reads all records in these ranges of the text, and returns what `store` makes of each batch of them. One bad
+    /// record fails the call, with its offset.
+    fn records<T>(
         &self,
         text: &str,
         ranges: &[Range<usize>],
         is_in_array: bool,
-    ) -> Result<(Shape, ArrayRef), (usize, Error)> {
-        let mut node = self.declared.as_ref().map_or_else(|| Node::for_shape(&self.known), Node::for_type);
-        let mut rows = 0;
+        store: impl Fn(&ArrayRef) -> Result<T>,
+    ) -> Result<(Shape, Vec<T>), (usize, Error)> {
+        let new_node = || self.declared.as_ref().map_or_else(|| Node::for_shape(&self.known), Node::for_type);
+        let (mut shape, mut stored) = (Shape::default(), Vec::new());
+        let mut finish = |node: Node, rows: usize| {
+            let (own, records) = self.finish(node, rows)?;
+            shape = std::mem::take(&mut shape).and(own)?;
+            stored.push(store(&records)?);
+            Ok(())
+        };
+        let at_start = |error| (ranges.first().map_or(0, |range| range.start), error);
+        let (mut node, mut rows) = (new_node(), 0);
         for range in ranges {
             let mut at = range.start;
             while let Some(start) = next_record(&text[..range.end], at, is_in_array) {
                 if !text[start..].starts_with('{') {
                     return Err((start, error!("expected a JSON object, which starts with `{{`")));
                 }
+                if rows * node.width() > MAX_BATCH_CELLS {
+                    finish(std::mem::replace(&mut node, new_node()), std::mem::take(&mut rows)).map_err(at_start)?;
+                }
                 at = start + read_json(&text[start..], &mut node, rows).map_err(|(at, error)| (start + at, error))?;
                 rows += 1;
             }
         }
+        finish(node, rows).map_err(at_start)?;
+        Ok((shape, stored))
+    }
+
+    fn finish(&self, node: Node, rows: usize) -> Result<(Shape, ArrayRef)> {
         if self.declared.is_some() {
             self.field_names.add(&node);
         }
-        let finish = || match (node.finish(rows)?, &self.declared) {
+        match (node.finish(rows)?, &self.declared) {
             ((shape, _), Some(_)) if shape.has_mixed() => {
                 Err(error!("a value is not of the kind that `schema` gives it: an array, an object, or neither"))
             }
             ((_, records), Some(declared)) => Ok((Shape::default(), conform(&records, declared, &self.caster, None)?)),
             (read, None) => Ok(read),
-        };
-        finish().map_err(|error| (ranges.first().map_or(0, |range| range.start), error))
+        }
     }
 
     /// Tries the records one by one, and returns the ranges of the good ones. After a record that is not JSON, it goes
@@ -217,7 +242,7 @@ impl Pass {
             let line_end = text[start..].find(['\n', '\r']).map_or(text.len(), |length| start + length);
             let length = read_json(&text[start..], &mut Node::for_shape(&Shape::Mixed), 0);
             at = length.as_ref().map_or(line_end, |length| start + length);
-            match self.records(text, std::slice::from_ref(&(start..at)), false) {
+            match self.records(text, std::slice::from_ref(&(start..at)), false, |_| Ok(())) {
                 Ok(_) => good.push(start..at),
                 Err((found, error)) => {
                     // The parser notices a truncated line only on the next one, so a bad row is placed at its start. An

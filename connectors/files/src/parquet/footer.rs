@@ -7,6 +7,7 @@ use datafusion::parquet::basic::{ConvertedType, SortOrder, Type as Physical};
 use datafusion::parquet::file::metadata::{
     ColumnChunkMetaData, FileMetaData, FooterTail, KeyValue, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData,
 };
+use datafusion::parquet::file::statistics::Statistics;
 use datafusion::parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
 use crate::read::Input;
@@ -43,6 +44,12 @@ fn has_misleading_statistics(chunk: &ColumnChunkMetaData) -> bool {
     let Some(statistics) = chunk.statistics() else { return false };
     // The reader takes a missing count of nulls for zero.
     if statistics.null_count_opt().is_none() && chunk.column_descr().max_def_level() > 0 {
+        return true;
+    }
+    // Some writers let NaN be a bound, which says nothing of the numbers.
+    if let Statistics::Double(doubles) = statistics
+        && doubles.min_opt().into_iter().chain(doubles.max_opt()).any(|bound| bound.is_nan())
+    {
         return true;
     }
     // Old writers compared everything as signed numbers, and text and long decimals as signed bytes.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use base::Result;
 use base::time::Tz;
@@ -28,7 +28,7 @@ use runtime::plan::{self, POSITION, Runner, column};
 use runtime::{Activity, private_name, tasks};
 
 use super::calendar::Legacy;
-use super::{convert, footer, int96, respell, schema};
+use super::{convert, estimates, footer, int96, respell, schema};
 use crate::Load;
 use crate::read::Input;
 use crate::read::partitions::Partitions;
@@ -90,6 +90,7 @@ pub async fn load(load: &Load<'_>) -> Result<LogicalPlan> {
     }
     let rows = Precision::Inexact(footers.iter().map(|footer| footer.file_metadata().num_rows() as usize).sum());
     let table_schema = schema.table_schema().clone();
+    let columns = LazyLock::new(estimates::of_columns(schema.file_schema().clone(), &footers));
     let footers = Arc::new(footers.into_iter().enumerate().collect());
     let int96 = if unit == TimeUnit::Nanosecond { "ns" } else { "us" };
     let source =
@@ -97,7 +98,7 @@ pub async fn load(load: &Load<'_>) -> Result<LogicalPlan> {
     let recipe = Recipe::new("parquet", load, &int96)?;
     let scan = plan::scan_as(
         plan::COLUMNAR,
-        Arc::new(FileTable { schema: table_schema, parts, rows, source: Box::new(source), recipe }),
+        Arc::new(FileTable { schema: table_schema, parts, rows, columns, source: Box::new(source), recipe }),
     )?;
     let position =
         if load.inputs.len() == 1 { column(ROW_NUMBER) } else { column(FIRST_POSITION) + column(ROW_NUMBER) };

@@ -6,6 +6,7 @@ mod calendar;
 mod chunk;
 pub mod convert;
 mod dictionary;
+mod estimates;
 mod footer;
 mod int96;
 mod levels;

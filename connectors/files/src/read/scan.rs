@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
 use base::Result;
@@ -11,7 +11,7 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::common::{ScalarValue, Statistics};
+use datafusion::common::{ColumnStatistics, ScalarValue, Statistics};
 use datafusion::datasource::TableType;
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{
@@ -62,6 +62,8 @@ pub struct FileTable {
     pub schema: SchemaRef,
     pub parts: Vec<PartitionedFile>,
     pub rows: Precision<usize>,
+    /// Estimates what each of the leading columns holds. It is called only for a query that joins.
+    pub columns: LazyLock<Vec<ColumnStatistics>, Box<dyn FnOnce() -> Vec<ColumnStatistics> + Send>>,
     pub source: MakeSource,
     pub recipe: Arc<Recipe>,
 }
@@ -92,6 +94,12 @@ impl TableProvider for FileTable {
 
     fn table_type(&self) -> TableType {
         TableType::Base
+    }
+
+    fn statistics(&self) -> Option<Statistics> {
+        let mut statistics = Statistics::new_unknown(&self.schema).with_num_rows(self.rows);
+        statistics.column_statistics[..self.columns.len()].clone_from_slice(&self.columns);
+        Some(statistics)
     }
 
     async fn scan(
@@ -158,6 +166,7 @@ impl TextSource {
             schema: schema.table_schema().clone(),
             parts: parts.into_iter().map(planned).collect::<Result<_>>()?,
             rows: Precision::Inexact(rows),
+            columns: LazyLock::new(Box::new(Vec::new)),
             source: Box::new(move |activity| Self::of(decoder.clone(), schema.clone(), activity)),
             recipe,
         }))

@@ -50,7 +50,26 @@ impl Part {
 
 /// The fields that a text has given so far, by pattern letter.
 #[derive(Clone, Copy)]
-struct Fields([Option<i32>; 128]);
+struct Fields([Option<i32>; 12]);
+
+/// Returns where [`Fields`] keeps a letter that [`read_field`] gives.
+#[inline]
+const fn slot(letter: char) -> usize {
+    match letter {
+        'y' => 0,
+        'M' => 1,
+        'd' => 2,
+        'D' => 3,
+        'E' => 4,
+        'H' => 5,
+        'K' => 6,
+        'm' => 7,
+        's' => 8,
+        'S' => 9,
+        'a' => 10,
+        _ => 11,
+    }
+}
 
 impl Value for Pattern {
     fn parse(text: &Text) -> Result<Self> {
@@ -119,6 +138,11 @@ impl Pattern {
         }
     }
 
+    /// Whether the pattern writes the offset from UTC.
+    pub fn has_offset(&self) -> bool {
+        "XxZ".chars().any(|letter| self.has(letter))
+    }
+
     fn has(&self, letter: char) -> bool {
         self.0.iter().any(|part| match part {
             Part::Field(own, _) => *own == letter,
@@ -151,7 +175,7 @@ impl Pattern {
                 Part::Literal(c) => out.push(c),
                 Part::Optional(ref section) => section.format(wall, offset, out),
                 // Only beside an era do years before the year 1 count upwards.
-                Part::Field('y', count) if count != 2 && !self.has('G') && !(1..=9999).contains(&wall.year()) => {
+                Part::Field('y', count) if !(1..=9999).contains(&wall.year()) && count != 2 && !self.has('G') => {
                     let is_too_wide = count >= 4 && wall.year() >= 10i32.pow(count as u32);
                     out.push_str(if wall.year() < 0 {
                         "-"
@@ -170,9 +194,9 @@ impl Pattern {
     /// Reads the whole of `text`. Fields that the pattern lacks are those of 1970-01-01 00:00:00.
     pub fn read(&self, text: &str) -> Option<Moment> {
         let mut scan = Scan(text.as_bytes());
-        let mut fields = Fields([None; 128]);
+        let mut fields = Fields([None; 12]);
         self.read_fields(&mut scan, &mut fields).filter(|()| scan.0.is_empty())?;
-        let field = |letter: char| fields.0[letter as usize];
+        let field = |letter: char| fields.0[slot(letter)];
         let or = |letter, default| field(letter).map_or(default, |value| value as u32);
         let year = field('y').unwrap_or(1970);
         let date = match field('D') {
@@ -191,6 +215,7 @@ impl Pattern {
     fn read_fields(&self, scan: &mut Scan, fields: &mut Fields) -> Option<()> {
         for (at, part) in self.0.iter().enumerate() {
             match *part {
+                Part::Literal(c @ ('-' | '/' | ':' | ' ' | '.')) => _ = scan.any(&[c as u8])?,
                 Part::Literal(c) => _ = scan.word([c.encode_utf8(&mut [0; 4]) as &str].into_iter())?,
                 Part::Optional(ref section) => {
                     let before = (scan.0, *fields);
@@ -206,7 +231,7 @@ impl Pattern {
                         _ => usize::MAX,
                     };
                     let (letter, value) = read_field(letter, count, room, scan)?;
-                    fields.0[letter as usize] = Some(value);
+                    fields.0[slot(letter)] = Some(value);
                 }
             }
         }
@@ -253,7 +278,12 @@ fn format_field(letter: char, count: usize, wall: NaiveDateTime, offset: i32, ou
             return;
         }
     };
-    _ = write!(out, "{number:0count$}");
+    let digit = |place: u32| char::from(b'0' + (number / place % 10) as u8);
+    match (count, number) {
+        (2, ..100) => out.extend([digit(10), digit(1)]),
+        (4, ..10_000) => out.extend([digit(1000), digit(100), digit(10), digit(1)]),
+        _ => _ = write!(out, "{number:0count$}"),
+    }
 }
 
 /// Reads one field. Returns the letter that stands for all fields of its kind, and the value.
@@ -280,6 +310,7 @@ fn read_field(letter: char, count: usize, room: usize, scan: &mut Scan) -> Optio
             let has_colon = before[..before.len() - scan.0.len()].contains(&b':');
             (has_colon == (letter != 'Z' && count == 3)).then_some(('X', offset))?
         }
+        'F' | 'Q' | 'q' | 'G' => return None,
         _ => (letter, number(2)?),
     })
 }

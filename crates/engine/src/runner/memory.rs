@@ -13,8 +13,18 @@ use datafusion::execution::memory_pool::{FairSpillPool, MemoryConsumer, MemoryLi
 const SORTER: &str = "ExternalSorter[";
 const SORTER_MERGE: &str = "ExternalSorterMerge[";
 const FINAL_MERGE: &str = "SortPreservingMergeExec[";
+/// The table of a join that has checked that its rows fit. The name of a table for each thread has a number too.
+const SHARED_JOIN_TABLE: &str = "HashJoinInput";
 /// The least memory that a sort gets. With less, it could not hold two batches.
 const MIN_SHARE: usize = 8 << 20;
+
+/// The bytes that this process may use while others share the machine.
+static PROCESS_SHARE: AtomicUsize = AtomicUsize::new(usize::MAX);
+
+/// Holds every session of this process to `bytes` from now on, if its own limit is higher. Work that has more spills.
+pub fn share_memory(bytes: usize) {
+    PROCESS_SHARE.store(bytes.max(super::Settings::MIN_MEMORY), Ordering::Relaxed);
+}
 
 /// Returns the machine's memory in bytes, or the container's limit if that is less.
 pub fn machine_memory() -> Result<usize> {
@@ -38,6 +48,21 @@ pub struct SortAwarePool {
 impl SortAwarePool {
     pub fn new(limit: usize) -> Self {
         Self { fair: FairSpillPool::new(limit), limit, sorts: AtomicUsize::new(0) }
+    }
+
+    fn limit(&self) -> usize {
+        self.limit.min(PROCESS_SHARE.load(Ordering::Relaxed))
+    }
+
+    fn try_grow_fairly(&self, reservation: &MemoryReservation, additional: usize) -> datafusion::error::Result<()> {
+        let limit = self.limit();
+        if limit < self.limit && self.reserved() + additional > limit {
+            return Err(DataFusionError::ResourcesExhausted(format!(
+                "this session's share of memory is {} MB",
+                limit >> 20
+            )));
+        }
+        self.fair.try_grow(reservation, additional)
     }
 }
 
@@ -73,17 +98,17 @@ impl MemoryPool for SortAwarePool {
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> datafusion::error::Result<()> {
         let name = reservation.consumer().name();
         let held = reservation.size();
-        let share = MIN_SHARE.max(self.limit / self.sorts.load(Ordering::Relaxed).max(1));
+        let share = MIN_SHARE.max(self.limit() / self.sorts.load(Ordering::Relaxed).max(1));
         // A consumer gets `assured` bytes whatever the others hold, and never grows past `max`.
         let (assured, max) = match name {
             _ if name.starts_with(SORTER) => (MIN_SHARE, share),
             _ if name.starts_with(SORTER_MERGE) => (share, share),
-            _ if name.starts_with(FINAL_MERGE) => (usize::MAX, usize::MAX),
-            _ => return self.fair.try_grow(reservation, additional),
+            _ if name.starts_with(FINAL_MERGE) || name == SHARED_JOIN_TABLE => (usize::MAX, usize::MAX),
+            _ => return self.try_grow_fairly(reservation, additional),
         };
         match held + additional {
             wanted if held == 0 || wanted <= assured => self.grow(reservation, additional),
-            wanted if wanted <= max => self.fair.try_grow(reservation, additional)?,
+            wanted if wanted <= max => self.try_grow_fairly(reservation, additional)?,
             wanted => {
                 return Err(DataFusionError::ResourcesExhausted(format!("a sort needs {} MB at once", wanted >> 20)));
             }
@@ -96,6 +121,6 @@ impl MemoryPool for SortAwarePool {
     }
 
     fn memory_limit(&self) -> MemoryLimit {
-        self.fair.memory_limit()
+        MemoryLimit::Finite(self.limit())
     }
 }

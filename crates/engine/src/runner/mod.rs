@@ -17,6 +17,7 @@ use datafusion::execution::disk_manager::DiskManagerBuilder;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream, execute_stream_partitioned};
@@ -31,8 +32,8 @@ use runtime::plan::{Materialized, Runner};
 use runtime::step::{self, ForCluster};
 
 pub use self::cluster::Cluster;
-pub use self::memory::machine_memory;
 use self::memory::{SortAwarePool, default_memory_limit};
+pub use self::memory::{machine_memory, share_memory};
 use connector::Connectors;
 
 const BATCH_ROWS: usize = 32 << 10;
@@ -119,22 +120,20 @@ impl LocalRunner {
         options.execution.skip_physical_aggregate_schema_check = true;
         // Files come cut into parts already.
         options.optimizer.repartition_file_scans = false;
-        // A hash join cannot spill.
+        // DataFusion's hash join cannot spill.
         options.optimizer.prefer_hash_join = settings.memory_limit.is_none();
+        // The logical plan has chosen each join's build side, and all threads share its table.
+        options.optimizer.join_reordering = !settings.optimize;
+        options.optimizer.repartition_joins = !settings.optimize;
         let runtime =
             RuntimeEnvBuilder::new().with_memory_pool(Arc::new(SortAwarePool::new(memory))).with_disk_manager_builder(
                 DiskManagerBuilder::default().with_temp_file_factory(Arc::new(runtime::UnnamedSpillFiles)),
             );
-        let mut physical_rules = PhysicalOptimizer::new().rules;
-        physical_rules.retain(|rule| settings.optimize || NEEDED_PHYSICAL_RULES.contains(&rule.name()));
-        // Joins are chosen first, since the new nodes have no statistics.
-        let after_joins = physical_rules.iter().position(|rule| rule.name() == "join_selection").map_or(0, |at| at + 1);
-        physical_rules.insert(after_joins, Arc::new(runtime::outer_joins::ForgetConstants));
         let state = SessionStateBuilder::new()
             .with_config(config)
             .with_runtime_env(runtime.build_arc()?)
             .with_optimizer_rules(sql::optimizer_rules(settings.optimize))
-            .with_physical_optimizer_rules(physical_rules)
+            .with_physical_optimizer_rules(physical_rules(settings.optimize, true))
             .build();
         let planner =
             DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(OperatorPlanner(settings.exchange))]);
@@ -155,11 +154,15 @@ impl LocalRunner {
 
     /// Returns a copy that plans for tasks in other processes, which share no state while they run.
     pub fn for_cluster(&self, partitions: usize) -> Self {
-        let mut state = SessionState::clone(&self.state);
+        let rules = physical_rules(self.optimizes, false);
+        let mut state =
+            SessionStateBuilder::from(SessionState::clone(&self.state)).with_physical_optimizer_rules(rules).build();
         state.config_mut().set_extension(Arc::new(ForCluster::default()));
         let options = state.config_mut().options_mut();
         options.execution.target_partitions = partitions;
         let optimizer = &mut options.optimizer;
+        optimizer.join_reordering = true;
+        optimizer.repartition_joins = true;
         optimizer.enable_round_robin_repartition = false;
         optimizer.enable_dynamic_filter_pushdown = false;
         optimizer.enable_join_dynamic_filter_pushdown = false;
@@ -188,7 +191,8 @@ impl LocalRunner {
             optimized = sql::for_cluster(optimized)?;
         }
         let physical = self.planner.create_physical_plan(&optimized, &*self.state).await?;
-        Ok(physical.transform_up(|node| interruptible(node, is_local))?.data)
+        let physical = physical.transform_up(|node| interruptible(node, is_local))?.data;
+        Ok(if is_local && self.optimizes { execution::finish(physical)? } else { physical })
     }
 
     /// Computes the materialized tables that the plan reads, unless an earlier plan has done so.
@@ -236,6 +240,19 @@ impl LocalRunner {
             self.scans().drain(..).filter_map(|scan| scan.metrics()?.output_rows()).sum::<usize>() as u64;
         counts
     }
+}
+
+/// Lists the rules for physical plans. `is_local` is false for plans that go to a cluster.
+fn physical_rules(optimizes: bool, is_local: bool) -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
+    let mut rules = PhysicalOptimizer::new().rules;
+    rules.retain(|rule| optimizes || NEEDED_PHYSICAL_RULES.contains(&rule.name()));
+    // Joins are chosen first, since the new nodes have no statistics.
+    let after_joins = rules.iter().position(|rule| rule.name() == "join_selection").map_or(0, |at| at + 1);
+    rules.insert(after_joins, Arc::new(runtime::outer_joins::ForgetConstants));
+    if optimizes && is_local {
+        rules.insert(after_joins, Arc::new(execution::UseNativeSteps));
+    }
+    rules
 }
 
 /// Builds the memory pool and the options with which a process of these settings runs tasks.

@@ -9,6 +9,7 @@ use base::{Result, error};
 use connector::{LiveTable, ResourceId};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::Statistics;
 use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
 use datafusion::datasource::{TableType, provider_as_source, source_as_provider};
 use datafusion::error::Result as DataFusionResult;
@@ -89,6 +90,11 @@ impl TableProvider for LoadedTable {
 
     fn table_type(&self) -> TableType {
         TableType::Base
+    }
+
+    fn statistics(&self) -> Option<Statistics> {
+        let rows = self.copy.get()?.statistics()?.num_rows;
+        Some(Statistics::new_unknown(&self.schema()).with_num_rows(rows))
     }
 
     /// Every filter is applied again above the scan, so the copy can ignore them.

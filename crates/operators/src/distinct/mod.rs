@@ -178,14 +178,14 @@ impl Keyed for FirstRows {
         true
     }
 
-    fn survivors(&self, batch: &RecordBatch, groups: &Groups) -> Result<Vec<u32>> {
+    fn shrink(&self, batch: &RecordBatch, groups: &Groups) -> Result<RecordBatch> {
         let Distinct { order_by, input_order, by_value, .. } = &self.distinct;
         let column = |name: &String| Ok::<_, base::Error>(batch.column(index_of(batch.schema_ref().fields(), name)?));
         if let ([], [(position, ASCENDING)], []) = (&order_by[..], &input_order[..], &by_value[..])
             && let Some(positions) = column(position)?.as_primitive_opt::<Int64Type>()
         {
             let positions = &positions.values()[..];
-            return Ok(groups.min_rows(|a, b| positions[a].cmp(&positions[b])));
+            return pick(batch, groups.min_rows(|a, b| positions[a].cmp(&positions[b])));
         }
         let chosen = order_by.iter().map(|SortKey { name, descending, reading }| {
             let values = column(name)?;
@@ -195,10 +195,10 @@ impl Keyed for FirstRows {
         let given = input_order.iter().map(|(name, options)| sql_order(column(name)?, *options));
         let values = by_value.iter().map(|name| column(name).cloned()).collect::<Result<Vec<_>>>()?;
         let order = RowOrder(chosen.chain(given).collect::<Result<_>>()?).then_by_value(&values)?;
-        Ok(groups.min_rows(|a, b| order.compare(a, b)))
+        pick(batch, groups.min_rows(|a, b| order.compare(a, b)))
     }
 
     fn finish(&self, batch: &RecordBatch, groups: &Groups) -> Result<RecordBatch> {
-        pick(batch, self.survivors(batch, groups)?)
+        self.shrink(batch, groups)
     }
 }

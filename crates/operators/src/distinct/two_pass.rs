@@ -98,13 +98,14 @@ impl Distinct {
         let first = futures::stream::iter(sample.map(Ok)).chain(first);
         inputs.push(Box::pin(RecordBatchStreamAdapter::new(schema.clone(), first)));
         if !pays {
-            return Ok(keyed::run(Arc::new(whole), inputs, context));
+            return Ok(keyed::run(Arc::new(whole), keyed::from_datafusion(inputs), context));
         }
         let narrow = first_pass.schema();
         let name = &self.input_order[0].0;
         let work: Arc<dyn Keyed> = Arc::new(self.bind(narrow.fields())?);
         let at = index_of(narrow.fields(), name)?;
-        let mut winners = keyed::run(work, execute_stream_partitioned(first_pass, context.clone())?, context);
+        let mut winners =
+            keyed::run(work, keyed::from_datafusion(execute_stream_partitioned(first_pass, context.clone())?), context);
         let gather = async move {
             let mut kept = Positions::default();
             while let Some(rows) = winners.try_next().await? {

@@ -72,6 +72,11 @@ impl Bucket {
         self.pieces.iter().map(Piece::read)
     }
 
+    /// Reads the bucket's rows, and frees each piece once it is read.
+    pub fn into_pieces(self) -> impl Iterator<Item = Result<RecordBatch>> {
+        self.pieces.into_iter().map(|piece| piece.read())
+    }
+
     pub fn first_row(&self) -> Result<RecordBatch> {
         types::compact_batch(&pick(&join(&self.pieces().take(1).collect::<Result<Vec<_>>>()?)?, vec![0])?)
     }

@@ -46,6 +46,10 @@ impl Groups {
         Self { ids: vec![0; rows], firsts: vec![0; rows.min(1)] }
     }
 
+    pub fn by_all(columns: &[ArrayRef], rows: usize) -> Result<Self> {
+        Self::new(&columns.iter().map(KeyColumn::new).collect::<Result<Vec<_>>>()?, None, rows)
+    }
+
     pub fn by(column: &ArrayRef) -> Result<Self> {
         Self::new(&[KeyColumn::new(column)?], None, column.len())
     }

@@ -33,7 +33,7 @@ const FINISH_OVERHEAD: usize = 3;
 /// An operator that computes its result key by key. [`run`] does the grouping, threading and spilling for it.
 ///
 /// The methods are called from several threads at once, and a key's rows arrive in no particular order. The result must
-/// not depend on that order, on which keys share a batch, or on whether [`Self::survivors`] has been applied.
+/// not depend on that order, on which keys share a batch, or on whether [`Self::shrink`] has been applied.
 pub trait Keyed: Send + Sync {
     /// Checks a batch of input and gives it the columns that the other methods see.
     fn prepare(&self, batch: RecordBatch) -> Result<RecordBatch> {
@@ -51,18 +51,31 @@ pub trait Keyed: Send + Sync {
     /// Whether some of a key's rows can be ruled out before all have been seen.
     fn can_shrink(&self) -> bool;
 
-    /// Returns the rows that can still matter to the result. It may see only some of a key's rows, and may see a row
-    /// more than once. [`run`] calls it only if [`Self::can_shrink`] is true.
-    fn survivors(&self, batch: &RecordBatch, groups: &Groups) -> Result<Vec<u32>>;
+    /// Returns fewer rows that lead to the same result. It may see only some of a key's rows, and may see its own
+    /// output again. It is called only if [`Self::can_shrink`] is true.
+    fn shrink(&self, batch: &RecordBatch, _groups: &Groups) -> Result<RecordBatch> {
+        Ok(batch.clone())
+    }
 
     /// Computes the result for some keys, given all their rows that matter.
     fn finish(&self, batch: &RecordBatch, groups: &Groups) -> Result<RecordBatch>;
 
     /// Computes the result for one key, holding at most about `room` bytes of its rows. Returns None if the operator
-    /// cannot do that, and the key then goes to [`Self::finish`] whole.
-    fn finish_large(&self, _group: &Bucket, _room: usize) -> Result<Option<Vec<Spilled>>> {
+    /// cannot do that, and the key then goes to [`Self::finish`] whole. Otherwise it may take the bucket's rows.
+    fn finish_large(&self, _group: &mut Bucket, _room: usize) -> Result<Option<Batches>> {
         Ok(None)
     }
+}
+
+/// Rows that are computed as they are asked for.
+pub type Batches = BoxStream<'static, Result<RecordBatch>>;
+
+pub fn from_datafusion(inputs: Vec<SendableRecordBatchStream>) -> Vec<Batches> {
+    inputs.into_iter().map(|input| input.err_into().boxed()).collect()
+}
+
+pub fn read_spilled(parts: Vec<Spilled>) -> Batches {
+    futures::stream::iter(parts).map(|part| part.read()).boxed()
 }
 
 pub fn groups_of(work: &dyn Keyed, batch: &RecordBatch) -> Result<Groups> {
@@ -82,33 +95,57 @@ struct KeyedRun {
     allowance: usize,
 }
 
-pub fn run(
-    work: Arc<dyn Keyed>,
-    inputs: Vec<SendableRecordBatchStream>,
-    context: Arc<TaskContext>,
-) -> BoxStream<'static, Result<RecordBatch>> {
+/// Runs the operator on all threads, and gives its result as one stream.
+pub fn run(work: Arc<dyn Keyed>, inputs: Vec<Batches>, context: Arc<TaskContext>) -> Batches {
     let threads = context.session_config().target_partitions();
-    let job = KeyedRun { work, allowance: memory_limit(&context) / 2 / threads.max(inputs.len()), context };
     let (results, mut receiver) = mpsc::channel(threads);
-    let outcome = async move { tasks::spawn(job.scatter_and_finish(inputs, threads, results)).await };
-    let failure = futures::stream::once(outcome).try_filter_map(|()| std::future::ready(Ok(None)));
+    let outcome = async move {
+        let forward = |mut output: Batches| {
+            let results = results.clone();
+            async move {
+                while let Some(rows) = output.try_next().await? {
+                    results.send(rows).await?;
+                    // This lets the thread pass the result on while it is still in the cache.
+                    tokio::task::yield_now().await;
+                }
+                Ok(())
+            }
+        };
+        let outputs = run_partitioned(work, inputs, context, threads).await?;
+        tasks::all(outputs.into_iter().map(forward).collect()).await
+    };
+    let failure = futures::stream::once(async move { tasks::spawn(outcome).await });
+    let failure = failure.try_filter_map(|_| std::future::ready(Ok(None)));
     futures::stream::select(futures::stream::poll_fn(move |cx| receiver.poll_recv(cx)).map(Ok), failure).boxed()
 }
 
-impl KeyedRun {
-    async fn scatter_and_finish(
-        self,
-        inputs: Vec<SendableRecordBatchStream>,
-        threads: usize,
-        results: mpsc::Sender<RecordBatch>,
-    ) -> Result<()> {
-        let scatters = tasks::all(inputs.into_iter().map(|input| self.clone().scatter(input)).collect()).await?;
-        let buckets = Arc::new(Mutex::new(Scatter::combine(scatters)?));
-        tasks::all((0..threads).map(|_| self.clone().finish_all(buckets.clone(), results.clone())).collect()).await?;
-        Ok(())
-    }
+/// Reads all input, and returns the result as `partitions` streams. Each finishes the next bucket when it is asked for
+/// rows, so which keys it gives is a matter of chance.
+pub async fn run_partitioned(
+    work: Arc<dyn Keyed>,
+    inputs: Vec<Batches>,
+    context: Arc<TaskContext>,
+    partitions: usize,
+) -> Result<Vec<Batches>> {
+    let threads = context.session_config().target_partitions();
+    let job = KeyedRun { work, allowance: memory_limit(&context) / 2 / threads.max(inputs.len()), context };
+    let scatters = tasks::all(inputs.into_iter().map(|input| job.clone().scatter(input)).collect()).await?;
+    let buckets = Arc::new(Mutex::new(Scatter::combine(scatters)?));
+    let max_rows = job.context.session_config().batch_size();
+    let slices = move |rows: RecordBatch| {
+        let starts = (0..rows.num_rows()).step_by(max_rows);
+        futures::stream::iter(starts.map(move |start| Ok(rows.slice(start, max_rows.min(rows.num_rows() - start)))))
+    };
+    let output = |_| {
+        let (job, buckets) = (job.clone(), buckets.clone());
+        let results = futures::stream::iter(std::iter::from_fn(move || job.finish_next(&buckets).transpose()));
+        results.try_flatten().map_ok(slices).try_flatten().boxed()
+    };
+    Ok((0..partitions).map(output).collect())
+}
 
-    async fn scatter(self, mut input: SendableRecordBatchStream) -> Result<Scatter> {
+impl KeyedRun {
+    async fn scatter(self, mut input: Batches) -> Result<Scatter> {
         let mut scatter = Scatter::new(self.clone(), 0);
         while let Some(batch) = input.try_next().await? {
             scatter.push(self.work.prepare(batch)?)?;
@@ -116,36 +153,24 @@ impl KeyedRun {
         Ok(scatter)
     }
 
-    async fn finish_all(self, buckets: Arc<Mutex<Vec<Bucket>>>, results: mpsc::Sender<RecordBatch>) -> Result<()> {
+    /// Takes a bucket and returns its result. Returns None when no bucket is left.
+    fn finish_next(&self, buckets: &Mutex<Vec<Bucket>>) -> Result<Option<Batches>> {
         let queue = || buckets.lock().unwrap_or_else(PoisonError::into_inner);
         let next = || queue().pop();
-        while let Some(bucket) = next() {
+        while let Some(mut bucket) = next() {
             if bucket.bytes() * FINISH_OVERHEAD > self.allowance {
                 if bucket.may_shrink || !bucket.has_one_key(&*self.work)? {
-                    let parts = Scatter::split(bucket, &self)?;
+                    let parts = Scatter::split(bucket, self)?;
                     queue().extend(parts);
                     continue;
                 }
-                if let Some(parts) = self.work.finish_large(&bucket, self.allowance)? {
-                    for part in parts {
-                        self.send(part.read()?, &results).await?;
-                    }
-                    continue;
+                if let Some(result) = self.work.finish_large(&mut bucket, self.allowance)? {
+                    return Ok(Some(result));
                 }
             }
-            self.send(self.finish(bucket)?, &results).await?;
-            // Lets this thread pass the result on while it is still in the cache.
-            tokio::task::yield_now().await;
+            return Ok(Some(futures::stream::iter([self.finish(bucket)]).boxed()));
         }
-        Ok(())
-    }
-
-    async fn send(&self, result: RecordBatch, results: &mpsc::Sender<RecordBatch>) -> Result<()> {
-        let max_rows = self.context.session_config().batch_size();
-        for start in (0..result.num_rows()).step_by(max_rows) {
-            results.send(result.slice(start, max_rows.min(result.num_rows() - start))).await?;
-        }
-        Ok(())
+        Ok(None)
     }
 
     fn finish(&self, bucket: Bucket) -> Result<RecordBatch> {

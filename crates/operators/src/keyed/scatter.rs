@@ -9,10 +9,11 @@ use runtime::{Packed, SpillFile};
 
 use super::bucket::{Bucket, Held, Piece, join};
 use super::groups::Members;
-use super::{KeyedRun, groups_of, key, pick};
+use super::{KeyedRun, groups_of, key};
 
-const BUCKET_BITS: u32 = 7;
-const BUCKETS: usize = 1 << BUCKET_BITS;
+const MIN_BUCKETS: usize = 128;
+/// With this many buckets for each thread, no thread is left with much to do after the others.
+const BUCKETS_PER_THREAD: usize = 8;
 /// Rows are scattered at least this many at a time, so that each bucket gets a run that is worth copying.
 const CHUNK_ROWS: usize = 20 << 10;
 const CHUNK_BYTES: usize = 16 << 20;
@@ -40,13 +41,14 @@ impl Scatter {
     pub fn new(job: KeyedRun, level: u64) -> Self {
         let consumer = MemoryConsumer::new("operator rows").with_can_spill(true).register(job.context.memory_pool());
         let may_shrink = job.work.can_shrink();
+        let buckets = MIN_BUCKETS.max(job.context.session_config().target_partitions() * BUCKETS_PER_THREAD);
         Self {
             job,
             level,
             waiting: Vec::new(),
             waiting_rows: 0,
             waiting_bytes: 0,
-            buckets: (0..BUCKETS).map(|_| Bucket { pieces: Vec::new(), level: level + 1, may_shrink }).collect(),
+            buckets: (0..buckets).map(|_| Bucket { pieces: Vec::new(), level: level + 1, may_shrink }).collect(),
             chunks: 0,
             next_trial: 0,
             consumer,
@@ -88,7 +90,7 @@ impl Scatter {
             let mut pieces = Vec::new();
             for scatter in &mut scatters {
                 for batch in std::mem::take(&mut scatter.waiting) {
-                    pieces.push(scatter.hold_whole(&batch, (0..batch.num_rows() as u32).collect())?);
+                    pieces.push(scatter.hold_whole(&batch)?);
                 }
             }
             let may_shrink = scatters.iter().any(|scatter| scatter.job.work.can_shrink());
@@ -97,7 +99,7 @@ impl Scatter {
             }
             return Ok(vec![Bucket { pieces, level: 0, may_shrink }]);
         }
-        let mut buckets: Vec<Bucket> = (0..BUCKETS).map(|_| Bucket::default()).collect();
+        let mut buckets: Vec<Bucket> = (0..scatters[0].buckets.len()).map(|_| Bucket::default()).collect();
         for mut scatter in scatters {
             scatter.flush()?;
             for (bucket, mut part) in buckets.iter_mut().zip(scatter.buckets) {
@@ -118,13 +120,14 @@ impl Scatter {
         Arc::new(Held { rows, reservation })
     }
 
-    fn hold_whole(&mut self, batch: &RecordBatch, rows: Vec<u32>) -> Result<Piece> {
+    fn hold_whole(&mut self, batch: &RecordBatch) -> Result<Piece> {
+        let rows = Vec::from_iter(0..batch.num_rows() as u32);
         let bounds = vec![0, rows.len() as u32];
         Ok(Piece::Memory(self.hold(Packed::new(batch, rows, bounds, false)?), 0))
     }
 
-    fn survivors(&self, batch: &RecordBatch) -> Result<Vec<u32>> {
-        self.job.work.survivors(batch, &groups_of(&*self.job.work, batch)?)
+    fn shrunk(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        self.job.work.shrink(batch, &groups_of(&*self.job.work, batch)?)
     }
 
     fn flush(&mut self) -> Result<()> {
@@ -135,11 +138,11 @@ impl Scatter {
         (self.waiting_rows, self.waiting_bytes) = (0, 0);
         if self.job.work.can_shrink() && self.chunks >= self.next_trial {
             let rows = chunk.num_rows();
-            chunk = pick(&chunk, self.survivors(&chunk)?)?;
+            chunk = self.shrunk(&chunk)?;
             self.next_trial = self.chunks + if chunk.num_rows() * 2 <= rows { 1 } else { CHUNKS_PER_TRIAL };
         }
         self.chunks += 1;
-        let Members { rows, starts } = Members::new(&self.bucket_numbers(&chunk)?, BUCKETS);
+        let Members { rows, starts } = Members::new(&self.bucket_numbers(&chunk)?, self.buckets.len());
         let may_share = (self.held_bytes + chunk.get_array_memory_size()) * Packed::MAX_PINNED < self.job.allowance;
         let held = self.hold(Packed::new(&chunk, rows, starts, may_share)?);
         for (part, bucket) in self.buckets.iter_mut().enumerate().filter(|(part, _)| !held.rows.rows(*part).is_empty())
@@ -158,10 +161,11 @@ impl Scatter {
 
     fn bucket_numbers(&self, chunk: &RecordBatch) -> Result<Vec<u32>> {
         let hashes = key::hashes(&key::columns(chunk, self.job.work.keys())?, chunk.num_rows(), !self.level);
-        let mut numbers: Vec<u32> = hashes.iter().map(|hash| (hash >> (64 - BUCKET_BITS)) as u32).collect();
+        let buckets = self.buckets.len();
+        let mut numbers: Vec<u32> = hashes.iter().map(|hash| (((hash >> 32) * buckets as u64) >> 32) as u32).collect();
         if let Some(ungrouped_rows) = self.job.work.ungrouped_rows(chunk)? {
             for (row, count) in ungrouped_rows.set_indices().zip(self.chunks..) {
-                numbers[row] = (count % BUCKETS) as u32;
+                numbers[row] = (count % buckets) as u32;
             }
         }
         Ok(numbers)
@@ -172,9 +176,9 @@ impl Scatter {
     fn shrink_buckets(&mut self) -> Result<()> {
         let held_before = std::mem::take(&mut self.held_bytes);
         let mut is_first = true;
-        for at in 0..BUCKETS {
+        for at in 0..self.buckets.len() {
             let Some(batch) = self.buckets[at].take_held()? else { continue };
-            let piece = self.hold_whole(&batch, self.survivors(&batch)?)?;
+            let piece = self.hold_whole(&self.shrunk(&batch)?)?;
             let rows = piece.rows();
             self.buckets[at].pieces.push(piece);
             if std::mem::take(&mut is_first) && rows * 3 > batch.num_rows() {

@@ -7,12 +7,13 @@ use datafusion::arrow::array::{Array, ArrayRef, RecordBatch, StructArray, UInt32
 use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::compute::take;
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
-use runtime::{Activity, SpillFile, Spilled};
+use futures::StreamExt;
+use runtime::Activity;
 
 use super::Merge;
 use super::options::Strategy;
 use super::strategy::Records;
-use crate::keyed::{Bucket, Groups, Keyed};
+use crate::keyed::{Batches, Bucket, Groups, Keyed, pick};
 
 pub struct GoldenRecords {
     pub keys: Vec<usize>,
@@ -45,7 +46,7 @@ impl Keyed for GoldenRecords {
         !self.merge.choices.iter().any(|choice| needs_all_rows(choice.strategy))
     }
 
-    fn survivors(&self, batch: &RecordBatch, groups: &Groups) -> Result<Vec<u32>> {
+    fn shrink(&self, batch: &RecordBatch, groups: &Groups) -> Result<RecordBatch> {
         let records = Records::new(&self.merge, batch, groups)?;
         let mut supplies = vec![false; batch.num_rows()];
         for choice in &self.merge.choices {
@@ -53,19 +54,19 @@ impl Keyed for GoldenRecords {
                 supplies[row as usize] = true;
             }
         }
-        Ok((0..).zip(supplies).filter_map(|(row, supplies)| supplies.then_some(row)).collect())
+        pick(batch, (0..).zip(supplies).filter_map(|(row, supplies)| supplies.then_some(row)).collect())
     }
 
     fn finish(&self, batch: &RecordBatch, groups: &Groups) -> Result<RecordBatch> {
         self.assemble(batch, groups, Vec::new())
     }
 
-    fn finish_large(&self, group: &Bucket, room: usize) -> Result<Option<Vec<Spilled>>> {
+    fn finish_large(&self, group: &mut Bucket, room: usize) -> Result<Option<Batches>> {
         // A collection is one value, as large as its records.
         if self.merge.choices.iter().any(|choice| choice.strategy == Strategy::Collect) {
             return Ok(None);
         }
-        Ok(Some(vec![SpillFile::new()?.write(&self.merge_large(group, room)?)?]))
+        Ok(Some(futures::stream::iter([self.merge_large(group, room)]).boxed()))
     }
 }
 

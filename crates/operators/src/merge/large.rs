@@ -23,7 +23,7 @@ impl GoldenRecords {
         let mut kept = group.first_row()?.slice(0, 0);
         for piece in group.pieces() {
             let all = join(&[kept, piece?])?;
-            kept = types::compact_batch(&pick(&all, self.survivors(&all, &Groups::one(all.num_rows()))?)?)?;
+            kept = types::compact_batch(&self.shrink(&all, &Groups::one(all.num_rows()))?)?;
         }
         let mut settled = Vec::new();
         for choice in &self.merge.choices {

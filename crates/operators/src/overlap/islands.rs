@@ -11,12 +11,12 @@ use datafusion::arrow::compute::{cast, filter_record_batch, take};
 use datafusion::arrow::datatypes::{
     ArrowPrimitiveType, DataType, Decimal128Type, Float64Type, Int64Type, Schema, SchemaRef,
 };
-use runtime::{Activity, Spilled};
+use runtime::Activity;
 use types::format;
 
 use super::sweep::{Island, Rules, Stretch, events};
 use super::{Invalid, Output, Overlap, Touching};
-use crate::keyed::{Bucket, Groups, Keyed, normalise};
+use crate::keyed::{Batches, Bucket, Groups, Keyed, normalise, read_spilled};
 use crate::node::index_of;
 
 /// The running overlap operator. It works on batches of the kept input columns, followed by the starts and the ends as
@@ -110,16 +110,12 @@ impl Keyed for Islands {
         false
     }
 
-    fn survivors(&self, batch: &RecordBatch, _: &Groups) -> Result<Vec<u32>> {
-        Ok((0..batch.num_rows() as u32).collect())
-    }
-
     fn finish(&self, batch: &RecordBatch, groups: &Groups) -> Result<RecordBatch> {
         by_point_type!(batch.column(self.kept.len()), self.sweep(batch, groups))
     }
 
-    fn finish_large(&self, group: &Bucket, room: usize) -> Result<Option<Vec<Spilled>>> {
-        by_point_type!(self.overlap.gap, self.sweep_large(group, room)).map(Some)
+    fn finish_large(&self, group: &mut Bucket, room: usize) -> Result<Option<Batches>> {
+        by_point_type!(self.overlap.gap, self.sweep_large(group, room)).map(read_spilled).map(Some)
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! Fresh memory costs more time than packing does: the system must find and clear every page.
 
+mod numbers;
 mod whole;
 
 use std::ops::Range;
@@ -12,10 +13,11 @@ use datafusion::arrow::array::builder::make_view;
 use datafusion::arrow::array::{
     Array, ArrayData, ArrayRef, AsArray, NullBufferBuilder, RecordBatch, StringViewArray, UInt32Array, make_array,
 };
-use datafusion::arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, ScalarBuffer};
+use datafusion::arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use datafusion::arrow::compute::{concat, take};
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
 
+use self::numbers::Numbers;
 pub use self::whole::PackedBatch;
 use types::compact;
 
@@ -38,12 +40,10 @@ pub struct Packed {
 
 /// One packed column. Its bytes are padded at the end, so that a short value can be moved by one copy of a fixed size.
 enum Values {
-    /// Eight-byte values, each stored in `width` bytes as its distance from the minimum.
-    Numbers {
-        min: i64,
-        width: usize,
-        bytes: Vec<u8>,
-    },
+    /// Values of four or eight bytes.
+    Numbers(Numbers),
+    /// Values of sixteen bytes, as their low halves and what those leave over, which is usually zero.
+    Wide([Numbers; 2]),
     Text {
         lengths: Vec<u8>,
         bytes: Vec<u8>,
@@ -68,7 +68,9 @@ impl Packed {
                     Values::SharedText(take(column, &picked, None)?.as_string_view().clone(), bytes)
                 }
                 DataType::Utf8View => pack_text(column.as_string_view(), rows, &starts),
-                kind if kind.primitive_width() == Some(8) => pack_numbers(column, rows),
+                kind if kind.primitive_width() == Some(4) => Values::Numbers(Numbers::pack::<i32>(column, rows)),
+                kind if kind.primitive_width() == Some(8) => Values::Numbers(Numbers::pack::<i64>(column, rows)),
+                DataType::Decimal128(..) => Values::Wide(Numbers::pack_wide(column, rows)),
                 _ => return Ok((Values::Other(compact(&take(column, &picked, None)?)?), None)),
             };
             let nulls = column.nulls().filter(|nulls| nulls.null_count() > 0);
@@ -86,7 +88,8 @@ impl Packed {
     pub fn bytes(&self) -> usize {
         let bytes = |(values, nulls): &(Values, Option<NullBuffer>)| {
             let own = match values {
-                Values::Numbers { bytes, .. } => bytes.len(),
+                Values::Numbers(numbers) => numbers.size(),
+                Values::Wide([low, high]) => low.size() + high.size(),
                 Values::Text { lengths, bytes, part_starts } => {
                     lengths.len() + bytes.len() + size_of_val(&part_starts[..])
                 }
@@ -102,7 +105,8 @@ impl Packed {
     pub fn unpacked_bytes(&self, part: usize) -> usize {
         let rows = self.rows(part).len();
         let bytes = |(values, _): &(Values, _)| match values {
-            Values::Numbers { .. } => rows * size_of::<i64>(),
+            Values::Numbers(_) => rows * size_of::<i64>(),
+            Values::Wide(_) => rows * size_of::<i128>(),
             Values::Text { part_starts, .. } => rows * size_of::<u128>() + part_starts[part + 1] - part_starts[part],
             Values::SharedText(text, bytes) => rows * size_of::<u128>() + bytes * rows / text.len(),
             Values::Other(array) => array.get_array_memory_size() * rows / array.len().max(1),
@@ -119,7 +123,7 @@ impl Packed {
             |bytes: &[u8]| _ = std::hint::black_box(bytes.iter().step_by(CACHE_LINE).fold(0, |all, byte| all | byte));
         let rows = self.rows(part);
         match &self.columns[column].0 {
-            Values::Numbers { width, bytes, .. } => touch(&bytes[rows.start * width..rows.end * width]),
+            Values::Numbers(numbers) | Values::Wide([numbers, _]) => touch(numbers.bytes(rows)),
             Values::Text { lengths, bytes, part_starts } => {
                 touch(&lengths[rows]);
                 touch(&bytes[part_starts[part]..part_starts[part + 1]]);
@@ -137,7 +141,9 @@ impl Packed {
                 packed.fetch(at, *part);
             }
             let mut nulls = NullBufferBuilder::new(count);
-            let (mut numbers, mut text, mut others) = (Vec::new(), Unpacked::default(), Vec::new());
+            let (mut ints, mut longs, mut wide) = (Vec::<i32>::new(), Vec::<i64>::new(), Vec::<i128>::new());
+            let (mut text, mut others) = (Unpacked::default(), Vec::new());
+            let width = kind.primitive_width();
             for (packed, part) in parts {
                 let (values, own_nulls) = &packed.columns[at];
                 let rows = packed.rows(*part);
@@ -146,13 +152,17 @@ impl Packed {
                     None => nulls.append_n_non_nulls(rows.len()),
                 }
                 match values {
-                    Values::Numbers { min, width, bytes } => {
-                        let mask = (1u128 << (8 * width)).wrapping_sub(1) as u64;
-                        numbers.reserve_exact(count - numbers.len());
-                        let (min, width, bytes) = (*min, *width, &bytes[..]);
-                        let value =
-                            move |row| min.wrapping_add_unsigned(u64::from_le_bytes(load(bytes, row * width)) & mask);
-                        numbers.extend(rows.map(value));
+                    Values::Numbers(numbers) if width == Some(4) => {
+                        ints.reserve_exact(count - ints.len());
+                        ints.extend(numbers.values(rows).map(|value| value as i32));
+                    }
+                    Values::Numbers(numbers) => {
+                        longs.reserve_exact(count - longs.len());
+                        longs.extend(numbers.values(rows));
+                    }
+                    Values::Wide(halves) => {
+                        wide.reserve_exact(count - wide.len());
+                        wide.extend(Numbers::wide_values(halves, rows));
                     }
                     Values::Text { lengths, bytes, part_starts } => {
                         text.views.reserve_exact(count - text.views.len());
@@ -163,8 +173,13 @@ impl Packed {
                 }
             }
             Ok(match first.columns[at].0 {
-                Values::Numbers { .. } => {
-                    let data = ArrayData::builder(kind.clone()).len(count).add_buffer(numbers.into());
+                Values::Numbers(_) | Values::Wide(_) => {
+                    let values = match width {
+                        Some(4) => Buffer::from(ints),
+                        Some(8) => Buffer::from(longs),
+                        _ => Buffer::from(wide),
+                    };
+                    let data = ArrayData::builder(kind.clone()).len(count).add_buffer(values);
                     make_array(data.nulls(nulls.finish()).build()?)
                 }
                 Values::Text { .. } | Values::SharedText(..) => Arc::new(text.finish(nulls.finish())),
@@ -181,18 +196,6 @@ fn load<const N: usize>(bytes: &[u8], at: usize) -> [u8; N] {
     let mut value = [0; N];
     value.copy_from_slice(&bytes[at..at + N]);
     value
-}
-
-fn pack_numbers(column: &ArrayRef, rows: &[u32]) -> Values {
-    let data = column.to_data();
-    let values = &ScalarBuffer::<i64>::new(data.buffers()[0].clone(), data.offset(), data.len())[..];
-    let (min, max) = values.iter().fold((i64::MAX, i64::MIN), |(min, max), value| (min.min(*value), max.max(*value)));
-    let width = max.abs_diff(min).checked_ilog2().map_or(0, |bit| bit as usize / 8 + 1);
-    let mut bytes = vec![0; rows.len() * width + size_of::<i64>()];
-    for (at, row) in rows.iter().enumerate() {
-        bytes[at * width..at * width + 8].copy_from_slice(&values[*row as usize].wrapping_sub(min).to_le_bytes());
-    }
-    Values::Numbers { min, width, bytes }
 }
 
 /// Returns the bytes that the text uses in its buffers, if its values are long and the buffers hold little else.

@@ -3,8 +3,11 @@
 use std::sync::Arc;
 
 use base::Result;
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, ListArray, RecordBatch, StructArray};
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, BooleanBufferBuilder, ListArray, RecordBatch, StructArray, UInt32Array, new_null_array,
+};
 use datafusion::arrow::buffer::{NullBuffer, OffsetBuffer};
+use datafusion::arrow::compute::take;
 use datafusion::arrow::datatypes::{DataType, FieldRef, Fields, SchemaRef};
 
 use super::Packed;
@@ -17,9 +20,11 @@ pub struct PackedBatch {
 }
 
 enum Column {
-    Leaf(Packed),
+    Leaf(Box<Packed>),
     List(FieldRef, OffsetBuffer<i32>, Box<Self>, Option<NullBuffer>),
     Struct(Fields, Vec<Self>, Option<NullBuffer>, usize),
+    /// The values that are not null and their rows, and the number of all rows.
+    Sparse(Option<Box<(ArrayRef, Vec<u32>)>>, DataType, usize),
     Other(ArrayRef),
 }
 
@@ -45,7 +50,19 @@ impl std::fmt::Debug for PackedBatch {
 impl Column {
     /// Packs `array`, and adds its packed size to `bytes`.
     fn new(array: &ArrayRef, bytes: &mut usize) -> Result<Self> {
+        /// A column with fewer than one value in so many rows keeps only those values.
+        const SPARSE: usize = 32;
         let nulls = array.nulls().cloned();
+        if let Some(nulls) = nulls.as_ref().filter(|nulls| (nulls.len() - nulls.null_count()) * SPARSE < nulls.len()) {
+            let rows: Vec<_> = nulls.valid_indices().map(|row| row as u32).collect();
+            let mut present = None;
+            if !rows.is_empty() {
+                let values = types::compact(&take(array, &UInt32Array::from(rows.clone()), None)?)?;
+                *bytes += values.get_array_memory_size() + size_of_val(&rows[..]);
+                present = Some(Box::new((values, rows)));
+            }
+            return Ok(Self::Sparse(present, array.data_type().clone(), array.len()));
+        }
         *bytes += nulls.as_ref().map_or(0, |nulls| nulls.buffer().capacity());
         Ok(match array.data_type() {
             DataType::Utf8View | DataType::Int64 => {
@@ -53,7 +70,7 @@ impl Column {
                 let count = array.len() as u32;
                 let packed = Packed::new(&alone, (0..count).collect(), vec![0, count], true)?;
                 *bytes += packed.bytes();
-                Self::Leaf(packed)
+                Self::Leaf(Box::new(packed))
             }
             DataType::List(element) => {
                 let list = array.as_list::<i32>();
@@ -80,6 +97,17 @@ impl Column {
             Self::Struct(fields, columns, nulls, rows) => {
                 let columns = columns.iter().map(Self::unpack).collect::<Result<_>>()?;
                 Arc::new(StructArray::try_new_with_length(fields.clone(), columns, nulls.clone(), *rows)?)
+            }
+            Self::Sparse(None, data_type, count) => new_null_array(data_type, *count),
+            Self::Sparse(Some(present), _, count) => {
+                let (values, rows) = &**present;
+                let (mut places, mut is_present) = (vec![0; *count], BooleanBufferBuilder::new(*count));
+                is_present.append_n(*count, false);
+                for (place, &row) in (0..).zip(rows) {
+                    places[row as usize] = place;
+                    is_present.set_bit(row as usize, true);
+                }
+                take(values, &UInt32Array::new(places.into(), Some(is_present.finish().into())), None)?
             }
             Self::Other(array) => array.clone(),
         })

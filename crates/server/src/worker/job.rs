@@ -70,7 +70,7 @@ impl WorkerJob {
                 }
             }
             Order::Stop if !self.session.get().is_some_and(|(streams, _)| streams.stop()) => self.cancel(),
-            Order::Stop | Order::Run(_) => {}
+            Order::Stop | Order::Run(_) | Order::ShareMemory(_) => {}
         }
     }
 

@@ -81,6 +81,7 @@ pub fn work(stack_bytes: usize, tune_allocator: fn(Option<usize>), connectors: C
     for line in lines.map_while(Result::ok) {
         match serde_json::from_str(&line)? {
             (id, Order::Run(task)) => worker.start(WorkerJob::new(id, task.layout, replies.clone()), task)?,
+            (_, Order::ShareMemory(bytes)) => engine::share_memory(bytes),
             (id, order) => {
                 if let Some(job) = locked(&worker.jobs).get(&id) {
                     job.handle_order(order);

@@ -152,6 +152,9 @@ impl Binder<'_> {
                 if is_window && call.over.is_none() && !numbers_input {
                     bail!("`{name}` needs `over (order by …)`");
                 }
+                if is_window && call.filter.is_some() {
+                    bail!("`{name}` is not an aggregate, and takes no `filter`");
+                }
                 if is_distinct && call.over.is_some() {
                     return Err(error!("a window takes no `distinct`").hint("count with size(collect_set(x) over …)"));
                 }

@@ -80,7 +80,7 @@ impl Binder<'_> {
                 _ => binder.site(expression),
             };
             let value = binder.bind(expression, site, scope).at(site.span)?;
-            if value.count_parts(|part| part.as_literal().is_none()) > MAX_PARTS {
+            if crate::value::count_parts(&value.expr, |part| part.as_literal().is_none()) > MAX_PARTS {
                 return Err(error!(
                     "an expression may have at most {MAX_PARTS} parts, counting those of its aliases and functions"
                 )

@@ -23,13 +23,15 @@ mod window;
 
 use base::time::Clock;
 use base::{At, Result, Text, bail, error, names};
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::datatypes::{DataType, FieldRef, Fields};
+use datafusion::common::DFSchema;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, ScalarUDF};
 use datafusion::sql::sqlparser::ast::{self, Spanned};
 pub(crate) use from::GENERATORS;
 pub(crate) use lambdas::WITH_LAMBDAS;
 use runtime::plan::{self, column};
 use scope::{Column, Relation, Scope};
+pub(crate) use subquery::has_subquery;
 pub use volatile::repeatable;
 
 use crate::parse;
@@ -187,6 +189,28 @@ pub fn plan_select_list(
     Ok(items.into_iter().map(|item| (item.name, item.value.expr)).collect())
 }
 
+/// Binds expressions between commas. `tables` lists each table's name and columns, which are the columns of `input` in
+/// turn.
+pub fn plan_expressions(
+    sql: &Text,
+    input: &DFSchema,
+    tables: &[(&str, &Fields)],
+    catalog: &dyn Catalog,
+) -> Result<Vec<Expr>> {
+    let named = tables.iter().flat_map(|(table, fields)| fields.iter().map(move |field| (table, field)));
+    let column = |((table, field), own): ((&&str, &FieldRef), _)| Column {
+        table: Some((*table).to_owned()),
+        ..Column::new(field.name().clone(), Value::new(Expr::Column(own), field.data_type().clone()))
+    };
+    let columns: Vec<_> = named.zip(input.columns()).map(column).collect();
+    let mut binder = Binder::new(sql, catalog);
+    let values = binder.expressions(&parse::expressions(sql)?, &mut Scope::new(&columns))?;
+    if binder.has_subqueries {
+        return unsupported("a subquery here").at(sql.span());
+    }
+    Ok(values.into_iter().map(|value| value.expr).collect())
+}
+
 impl<'a> Binder<'a> {
     fn new(sql: &'a Text, catalog: &'a dyn Catalog) -> Self {
         Self {
@@ -278,10 +302,14 @@ impl<'a> Binder<'a> {
 
 /// Returns a unique name for a column inside a plan, and the value that reads that column.
 fn fresh(name: &str, data_type: DataType) -> (String, Value) {
+    let name = fresh_name(name);
+    (name.clone(), Value::new(column(name), data_type))
+}
+
+pub(crate) fn fresh_name(name: &str) -> String {
     use std::sync::atomic::{AtomicU64, Ordering};
     static COUNT: AtomicU64 = AtomicU64::new(0);
-    let name = format!("{name}#{}", COUNT.fetch_add(1, Ordering::Relaxed));
-    (name.clone(), Value::new(column(name), data_type))
+    format!("{name}#{}", COUNT.fetch_add(1, Ordering::Relaxed))
 }
 
 /// Adds columns to a plan, and gives the values that read them.

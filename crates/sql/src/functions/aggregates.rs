@@ -5,13 +5,14 @@ use std::sync::Arc;
 use base::{Result, error};
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::{DataType, Decimal128Type, Int64Type};
+use datafusion::common::ScalarValue;
 use datafusion::functions_aggregate::{
     array_agg, average, bit_and_or_xor, bool_and_or, count, covariance, first_last, grouping, min_max, regr, sum,
     variance,
 };
 use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment, WindowFunction, WindowFunctionParams};
 use datafusion::logical_expr::{
-    AggregateUDF, Expr, ExprFunctionExt, Operator, SortExpr, WindowFrame, WindowFunctionDefinition, cast, lit,
+    AggregateUDF, Case, Expr, ExprFunctionExt, Operator, SortExpr, WindowFrame, WindowFunctionDefinition, cast, lit,
 };
 use types::Strictness;
 
@@ -20,6 +21,7 @@ use super::rowwise::rowwise;
 use super::sliding::Recomputed;
 use super::{Call, Function, Kind, apply, variable};
 use crate::operators::{Arithmetic, is_interval};
+use crate::portable::PortableWindow;
 use crate::value::{Site, Value, decimal, has_part};
 
 /// Stands for the input order among an aggregate's sort keys, until the input is known.
@@ -91,8 +93,7 @@ pub const FUNCTIONS: &[Function] = &[
         let value = it.call.site.comparable(it.call.take([Any])?[0].clone());
         if value.data_type.is_nested() {
             // DataFusion puts the nulls inside arrays and structs last.
-            let all = collect(it, value)?;
-            return it.call.site.call(&format!("array_{}", it.call.name), vec![all]);
+            return extreme_of_list(it, value, it.call.name);
         }
         let function = if it.call.name == "min" { min_max::min_udaf() } else { min_max::max_udaf() };
         if !value.data_type.is_floating() {
@@ -122,7 +123,7 @@ pub const FUNCTIONS: &[Function] = &[
             it.compute(function, vec![pair.clone()], pair.data_type)
         } else {
             // DataFusion cannot compare arrays or maps inside a struct, and passes over the nulls in a key.
-            site.call(&format!("array_{}", function.name()), vec![collect(it, pair)?])?
+            extreme_of_list(it, pair, function.name())?
         };
         Ok(site.field(best, "value")?.1)
     }),
@@ -135,7 +136,17 @@ pub const FUNCTIONS: &[Function] = &[
         let data_type = values[0].data_type.clone();
         use datafusion::functions_window::nth_value::{first_value_udwf, last_value_udwf};
         Ok(match it.frame {
-            Some(_) => it.over(if is_last { last_value_udwf() } else { first_value_udwf() }.into(), values, data_type),
+            Some(_) => {
+                let function = if is_last { last_value_udwf() } else { first_value_udwf() };
+                let site = it.call.site;
+                if it.filter.is_none() || it.ignores_nulls {
+                    return Ok(it.over(function.into(), values, data_type));
+                }
+                // Inside a struct, a null differs from a row that the filter rejects.
+                let wrapped = site.structure(vec![("value".into(), values.remove(0))]);
+                it.ignores_nulls = true;
+                site.field(it.over(function.into(), vec![wrapped.clone()], wrapped.data_type), "value")?.1
+            }
             None => it.compute(
                 if is_last { first_last::last_value_udaf() } else { first_last::first_value_udaf() },
                 values,
@@ -270,17 +281,26 @@ impl Aggregation<'_> {
 
     pub(super) fn over(
         &mut self,
-        fun: WindowFunctionDefinition,
-        arguments: Vec<Value>,
+        mut fun: WindowFunctionDefinition,
+        mut arguments: Vec<Value>,
         result_type: DataType,
     ) -> Value {
         let Some(Frame { partition_by, order_by, bounds }) = self.frame.clone() else { return Value::null() };
+        // Every aggregate passes over nulls, so a null can stand for a row that the filter rejects.
+        if let (Some(filter), Some(Value { expr, data_type })) = (&self.filter, arguments.first_mut()) {
+            let null = lit(ScalarValue::try_from(&*data_type).unwrap_or(ScalarValue::Null));
+            let branch = (Box::new(filter.clone()), Box::new(expr.clone()));
+            *expr = Expr::Case(Case::new(None, vec![branch], Some(Box::new(null))));
+        }
+        if let (WindowFunctionDefinition::WindowUDF(function), true) = (&mut fun, self.ignores_nulls) {
+            *function = Arc::new(PortableWindow::new(function.clone(), true).into());
+        }
         let params = WindowFunctionParams {
             args: arguments.into_iter().map(|value| value.expr).collect(),
             partition_by,
             order_by,
             window_frame: bounds,
-            filter: self.filter.clone().map(Box::new),
+            filter: None,
             null_treatment: self.null_treatment(),
             distinct: self.is_distinct,
         };
@@ -330,6 +350,16 @@ pub(super) fn collect(it: &mut Aggregation, value: Value) -> Result<Value> {
     let list = it.compute(array_agg::array_agg_udaf(), vec![value.clone()], types::list_of(value.data_type));
     let list = it.call.site.call("array_compact", vec![list])?;
     if is_distinct { it.call.site.call("array_distinct", vec![list]) } else { Ok(list) }
+}
+
+/// Plans `min` or `max` as that of an array of the group's values.
+fn extreme_of_list(it: &mut Aggregation, value: Value, name: &str) -> Result<Value> {
+    it.is_distinct = false;
+    // The alias tells the `execution` crate that it may leave all other values out of the array.
+    let function =
+        array_agg::array_agg_udaf().as_ref().clone().with_aliases([if name == "min" { "min" } else { "max" }]);
+    let list = it.compute(Arc::new(function), vec![value.clone()], types::list_of(value.data_type));
+    it.call.site.call(&format!("array_{name}"), vec![list])
 }
 
 /// If the first argument is an interval, replaces it by its months or microseconds, and returns the interval's type.

@@ -221,6 +221,9 @@ pub const FUNCTIONS: &[Function] = &[
             "array_compact",
             call.take([LIST])?.into(),
             code!(|batch| {
+                if batch.columns[0].as_list::<i32>().values().logical_null_count() == 0 {
+                    return Ok(batch.columns[0].clone());
+                }
                 Pool::lists_of(batch, 1)?.lists(any_null(batch.columns), |pool, row, out| {
                     out.extend(pool.all(row).filter(|&at| pool.is_valid(at)));
                     Ok(())
@@ -306,22 +309,21 @@ pub const FUNCTIONS: &[Function] = &[
             let nulls = any_null(batch.columns);
             let texts = lists.values().as_string_view();
             let text = |at: usize, row| batch.columns.get(at).map(|column| column.as_string_view().value(row));
-            let join = |row| {
-                let parts: Vec<_> = range(lists, row)
-                    .filter_map(|at| texts.is_valid(at).then(|| texts.value(at)).or(text(2, row)))
-                    .collect();
-                nulls
-                    .as_ref()
-                    .is_none_or(|nulls| nulls.is_valid(row))
-                    .then(|| parts.join(text(1, row).unwrap_or_default()))
-            };
-            shared((0..batch.rows).map(join).collect::<StringViewArray>())
+            let (mut results, mut out) = (types::TextBuilder::with_capacity(batch.rows), String::new());
+            for row in 0..batch.rows {
+                let parts = range(lists, row)
+                    .filter_map(|at| texts.is_valid(at).then(|| texts.value(at)).or_else(|| text(2, row)));
+                let separator = text(1, row).filter(|_| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)));
+                results.push_option(separator.map(|separator| super::text::joined(parts, separator, &mut out)));
+            }
+            shared(results.finish())
         })
     }),
     scalar("sequence", super::sequence::sequence),
 ];
 
 /// Returns the indexes of a row's elements among the list's values. The range is empty for a null row.
+#[inline]
 pub fn range(list: &ListArray, row: usize) -> Range<usize> {
     let start = list.offsets()[row] as usize;
     start..if list.is_null(row) { start } else { list.offsets()[row + 1] as usize }
@@ -422,13 +424,14 @@ fn indexed(call: Call, first: i32, is_strict: bool) -> Result<Value> {
         let pool = Pool::lists_of(batch, 1)?;
         let nulls = any_null(batch.columns);
         let is_strict = flag(batch, 3);
+        let [indexes, firsts] = [1, 2].map(|at| batch.columns[at].as_primitive::<Int32Type>().values());
         pool.elements(|row| {
             let all = pool.range(0, row);
-            let index = int(batch, 1, row);
+            let index = indexes[row];
             if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
                 return Ok(None);
             }
-            match position(&all, index, int(batch, 2, row))? {
+            match position(&all, index, firsts[row])? {
                 None if is_strict => Err(error!("index {index} is outside an array of {} elements", all.len())
                     .hint("get and try_element_at give null there")),
                 at => Ok(at),

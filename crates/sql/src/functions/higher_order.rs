@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, ListArray, UInt32Array};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, ListArray, UInt32Array};
 use datafusion::arrow::buffer::OffsetBuffer;
-use datafusion::arrow::compute::{interleave, nullif, take, take_arrays};
+use datafusion::arrow::compute::{concat, take, take_arrays};
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::{exec_err, internal_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::{HigherOrderFunction, Lambda, LambdaVariable};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, HigherOrderFunctionArgs, HigherOrderReturnFieldArgs, HigherOrderSignature, HigherOrderUDF,
-    HigherOrderUDFImpl, LambdaParametersProgress, ValueOrLambda, Volatility,
+    HigherOrderUDFImpl, LambdaArgument, LambdaParametersProgress, ValueOrLambda, Volatility,
 };
+use operators::keyed::Members;
 use serde::{Deserialize, Serialize};
 
 use super::arrays::range;
@@ -83,43 +84,68 @@ impl HigherOrderUDFImpl for Apply {
         let list = list.to_array(call.number_rows)?;
         // The optimiser tries functions on a null without a type.
         let Some(list) = list.as_list_opt::<i32>() else { return exec_err!("a lambda needs an array") };
-        // Gives the lambda's results for some elements, each with the row that it is in.
-        let evaluate = |pairs: &[(u32, u32)], folded: Option<&ArrayRef>| {
-            let (rows, places): (Vec<u32>, Vec<u32>) = pairs.iter().copied().unzip();
-            let (rows, places) = (UInt32Array::from(rows), UInt32Array::from(places));
-            let sources = folded.map(|folded| (folded, &rows)).into_iter().chain([(list.values(), &places)]);
-            let readers: Vec<_> = sources.map(|(values, picks)| move || Ok(take(values, picks, None)?)).collect();
-            let parameters: Vec<&dyn Fn() -> Result<ArrayRef>> = readers.iter().map(|reader| reader as _).collect();
-            lambda.evaluate(&parameters, |captured| Ok(take_arrays(captured, &rows, None)?))?.to_array(pairs.len())
+        let Some(ValueOrLambda::Value(start)) = start.first() else {
+            return map(list, lambda).map(ColumnarValue::Array);
         };
-        let pair = |row: usize, at: usize| (row as u32, at as u32);
-        let [ValueOrLambda::Value(start)] = start else {
-            let results = evaluate(
-                &(0..list.len()).flat_map(|row| range(list, row).map(move |at| pair(row, at))).collect::<Vec<_>>(),
-                None,
-            )?;
-            let offsets = OffsetBuffer::from_lengths((0..list.len()).map(|row| range(list, row).len()));
-            let element = Arc::new(Field::new_list_field(results.data_type().clone(), true));
-            return Ok(ColumnarValue::Array(Arc::new(ListArray::try_new(
-                element,
-                offsets,
-                results,
-                list.nulls().cloned(),
-            )?)));
-        };
-        let mut folded = start.to_array(call.number_rows)?;
-        for step in 0..list.offsets().lengths().max().unwrap_or(0) {
-            let pairs: Vec<_> =
-                (0..list.len()).filter_map(|row| Some(pair(row, range(list, row).nth(step)?))).collect();
-            let mut sources: Vec<_> = (0..list.len()).map(|row| (0, row)).collect();
-            for (at, (row, _)) in pairs.iter().enumerate() {
-                sources[*row as usize] = (1, at);
-            }
-            folded = interleave(&[&folded, &evaluate(&pairs, Some(&folded))?], &sources)?;
-        }
-        Ok(ColumnarValue::Array(nullif(
-            &folded,
-            &(0..list.len()).map(|row| list.is_null(row)).collect::<BooleanArray>(),
-        )?))
+        fold(list, start.to_array(call.number_rows)?, lambda).map(ColumnarValue::Array)
     }
+}
+
+/// Evaluates a lambda on its parameters. `rows` gives the row of the batch that each value belongs to.
+fn evaluate(lambda: &LambdaArgument, parameters: &[ArrayRef], rows: impl Fn() -> UInt32Array) -> Result<ArrayRef> {
+    let readers: Vec<_> = parameters.iter().map(|values| || Ok(values.clone())).collect();
+    let readers: Vec<&dyn Fn() -> Result<ArrayRef>> = readers.iter().map(|reader| reader as _).collect();
+    let spread = |captured: &[ArrayRef]| {
+        if captured.is_empty() { Ok(Vec::new()) } else { Ok(take_arrays(captured, &rows(), None)?) }
+    };
+    lambda.evaluate(&readers, spread)?.to_array(parameters[0].len())
+}
+
+fn map(list: &ListArray, lambda: &LambdaArgument) -> Result<ArrayRef> {
+    let ranges = || (0..list.len()).map(|row| range(list, row));
+    let offsets = OffsetBuffer::from_lengths(ranges().map(|range| range.len()));
+    let (first, count) = (list.offsets()[0] as usize, offsets[list.len()] as usize);
+    // A null array may hide elements, which the lambda must not see.
+    let elements = if first + count == list.offsets()[list.len()] as usize {
+        list.values().slice(first, count)
+    } else {
+        take(list.values(), &UInt32Array::from_iter_values(ranges().flatten().map(|at| at as u32)), None)?
+    };
+    let rows = || {
+        let mut rows = Vec::with_capacity(count);
+        for (row, end) in (0..).zip(&offsets[1..]) {
+            rows.resize(*end as usize, row);
+        }
+        UInt32Array::from(rows)
+    };
+    let results = evaluate(lambda, &[elements], rows)?;
+    let element = Arc::new(Field::new_list_field(results.data_type().clone(), true));
+    Ok(Arc::new(ListArray::try_new(element, offsets, results, list.nulls().cloned())?))
+}
+
+/// Takes one step for all arrays at once. With the longest arrays first, those that go on are always at the front.
+fn fold(list: &ListArray, start: ArrayRef, lambda: &LambdaArgument) -> Result<ArrayRef> {
+    let lengths: Vec<_> = (0..list.len()).map(|row| range(list, row).len() as u32).collect();
+    let longest = lengths.iter().copied().max().unwrap_or(0);
+    let shortfalls: Vec<_> = lengths.iter().map(|length| longest - length).collect();
+    let by_length = Members::new(&shortfalls, longest as usize + 1);
+    let rows = UInt32Array::from(by_length.rows);
+    let mut folded = take(&start, &rows, None)?;
+    let mut finished = Vec::new();
+    for step in 0..longest {
+        let going_on = by_length.starts[(longest - step) as usize] as usize;
+        if going_on < folded.len() {
+            finished.push(folded.slice(going_on, folded.len() - going_on));
+        }
+        let places = rows.values()[..going_on].iter().map(|&row| list.offsets()[row as usize] as u32 + step);
+        let elements = take(list.values(), &UInt32Array::from_iter_values(places), None)?;
+        folded = evaluate(lambda, &[folded.slice(0, going_on), elements], || rows.slice(0, going_on))?;
+    }
+    finished.push(folded);
+    let mut places = vec![0; list.len()];
+    for (place, &row) in (0..).zip(rows.values()) {
+        places[row as usize] = place;
+    }
+    let results = concat(&finished.iter().rev().map(AsRef::as_ref).collect::<Vec<_>>())?;
+    Ok(take(&results, &UInt32Array::new(places.into(), list.nulls().cloned()), None)?)
 }

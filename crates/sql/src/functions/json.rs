@@ -1,19 +1,21 @@
 //! Functions that read and write JSON text.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 
-use base::time::{Moment, Pattern};
+use base::time::Pattern;
 use base::{Error, Result, bail, error, names};
-use datafusion::arrow::array::AsArray;
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, StructArray};
 use datafusion::arrow::datatypes::DataType;
 use types::format::{Notation, Style, json_writer_with};
 use types::tree::parse_json;
 use types::{Caster, Spellings, Strictness, TextBuilder, parse_schema, parse_type};
 
 use super::Wants::{Any, Map, Text};
+use super::json_fit::Fitter;
 use super::json_path::Path;
 use super::json_tree::Leniency::{ControlCharacters, NonNumbers};
-use super::json_tree::{Json, is_non_number, quoted};
+use super::json_tree::{Json, Tape};
 use super::rowwise::{rowwise, shared};
 use super::{Call, Function, scalar};
 use crate::kernel::Batch;
@@ -34,20 +36,16 @@ pub const FUNCTIONS: &[Function] = &[
         }
         kernel!(call, "from_json", with_options(&call, given.remove(0), given.get(1))?, result_type, |batch| {
             let to = batch.result_type;
-            let spellings = spellings(batch)?;
-            let fitted = |text: &str| {
-                let value = match (Json::parse(text, NonNumbers), to) {
-                    _ if text.trim().is_empty() => return None,
-                    (Some(object @ Json::Object(_)), DataType::List(element)) if element.data_type().is_nested() => {
-                        Some(Json::Array(vec![object]))
-                    }
-                    (value, _) => value,
-                };
-                let empty = || matches!(to, DataType::Struct(_)).then(|| "{}".to_owned());
-                value.and_then(|value| fitting(&value, to, &spellings)).or_else(empty)
-            };
-            let texts = batch.columns[0].as_string_view().iter().map(|text| fitted(text?)).collect();
-            parse_json(&texts, to, &Caster::new(batch.zone, Strictness::Try))
+            let fitter = Fitter { spellings: spellings(batch)? };
+            let (mut texts, mut tape, mut out) =
+                (TextBuilder::with_capacity(batch.rows), Tape::default(), String::new());
+            for text in batch.columns[0].as_string_view() {
+                out.clear();
+                let text = text.filter(|text| !text.trim().is_empty());
+                let fits = text.is_some_and(|text| fitter.push_whole(tape.parse(text, NonNumbers), to, &mut out));
+                texts.push_option(fits.then_some(&out));
+            }
+            parse_json(&texts.finish(), to, &Caster::new(batch.zone, Strictness::Try))
         })
     }),
     scalar("to_json", |call| {
@@ -74,40 +72,66 @@ pub const FUNCTIONS: &[Function] = &[
             shared(texts.finish())
         })
     }),
-    rowwise!("get_json_object", (text: &str, path: Rc<Path>) -> String {
-        Json::parse(text, ControlCharacters).and_then(|value| path.find(&value))
-    }),
-    rowwise!("#json_field", (text: &str, name: &str) -> String {
-        let is_wanted = |(own, value): &(_, Json)| *own == name && !matches!(value, Json::Null);
-        members(text).and_then(|members| members.into_iter().rfind(is_wanted)).map(|(_, value)| value.unquoted())
+    rowwise!("get_json_object", (text: &str, path: Rc<Path>) -> &str => |out| {
+        with_json(text, |value| path.find(&value, out).then_some(())).map(|()| out.as_str())
     }),
     scalar("#json_tuple", |call| {
         let values = call.many(2, &[], Text)?;
         if let Some(other) = call.arguments.iter().find(|value| !types::is_text(&value.data_type)) {
             bail!("`json_tuple` takes text, not {}", other.type_name());
         }
-        let field = |(at, name): (usize, &Value)| {
-            Ok((format!("c{at}"), call.site.call("#json_field", vec![values[0].clone(), name.clone()])?))
-        };
-        call.site
-            .call("array", vec![call.site.structure(values[1..].iter().enumerate().map(field).collect::<Result<_>>()?)])
+        let fields = (0..values.len() - 1).map(|at| types::field(format!("c{at}"), types::TEXT));
+        let tuple = kernel!(call, "json_tuple", values.clone(), DataType::Struct(fields.collect()), json_tuple)?;
+        call.site.call("array", vec![tuple])
     }),
     rowwise!("json_array_length", (text: &str) -> i32 {
-        if let Some(Json::Array(items)) = Json::parse(text, ControlCharacters) { Some(items.len() as i32) } else { None }
+        with_json(text, |value| if let Json::Array(items) = value { Some(items.count() as i32) } else { None })
     }),
     rowwise!("json_object_keys", (text: &str) -> Vec<String> {
-        members(text).map(|members| members.into_iter().map(|(name, _)| name.into_owned()).collect::<Vec<_>>())
+        with_json(text, |value| {
+            let Json::Object(members) = value else { return None };
+            Some(members.map(|(name, _)| name.into_owned()).collect::<Vec<_>>())
+        })
     }),
     scalar("schema_of_json", |call| {
         call.take([Text])?;
         let text = call.constant_text(0)?;
-        let value = Json::parse(&text, NonNumbers).ok_or_else(|| error!("{} is not JSON", names::shown(&text)))?;
-        Ok(schema(&[&value]).as_str().into())
+        let mut tape = Tape::default();
+        let value = tape.parse(&text, NonNumbers).ok_or_else(|| error!("{} is not JSON", names::shown(&text)))?;
+        Ok(schema(vec![value]).as_str().into())
     }),
 ];
 
-fn members(text: &str) -> Option<Vec<(std::borrow::Cow<'_, str>, Json<'_>)>> {
-    if let Json::Object(members) = Json::parse(text, ControlCharacters)? { Some(members) } else { None }
+/// Parses a text, and reads its value if it is valid.
+fn with_json<T>(text: &str, read: impl FnOnce(Json) -> Option<T>) -> Option<T> {
+    thread_local!(static TAPE: RefCell<Tape> = RefCell::default());
+    TAPE.with_borrow_mut(|tape| read(tape.parse(text, ControlCharacters)?))
+}
+
+/// Parses the first argument once, and gives a struct of the members that the others name.
+fn json_tuple(batch: &Batch) -> Result<ArrayRef> {
+    let DataType::Struct(fields) = batch.result_type else { bail!("a struct has lost its type") };
+    let names: Vec<_> = batch.columns[1..].iter().map(|names| names.as_string_view()).collect();
+    let mut columns: Vec<_> = names.iter().map(|_| TextBuilder::with_capacity(batch.rows)).collect();
+    let (mut tape, mut out) = (Tape::default(), String::new());
+    for (row, text) in batch.columns[0].as_string_view().iter().enumerate() {
+        if let Some(Json::Object(members)) = text.and_then(|text| tape.parse(text, ControlCharacters)) {
+            for (name, value) in members.filter(|(_, value)| !matches!(value, Json::Null)) {
+                for (names, column) in names.iter().zip(&mut columns) {
+                    if names.is_valid(row) && names.value(row) == name {
+                        // The last member of a name counts.
+                        column.truncate(row);
+                        out.clear();
+                        value.push_unquoted(&mut out);
+                        column.push(&out);
+                    }
+                }
+            }
+        }
+        columns.iter_mut().for_each(|column| column.pad(row + 1));
+    }
+    let columns = columns.into_iter().map(|column| shared(column.finish())).collect::<Result<_>>()?;
+    shared(StructArray::try_new(fields.clone(), columns, None)?)
 }
 
 /// Returns a kernel's arguments: the value, and then each of [`OPTIONS`] as constant text or null.
@@ -137,69 +161,18 @@ fn spellings(batch: &Batch) -> Result<Spellings> {
     Ok(Spellings { date: pattern("dateFormat")?, timestamp: pattern("timestampFormat")?, ..Spellings::default() })
 }
 
-/// Returns, as JSON, what Spark keeps of a value for the type `to`. Returns None if it does not fit, which makes its
-/// field null.
-fn fitting(value: &Json, to: &DataType, spellings: &Spellings) -> Option<String> {
-    let member = |name: &str, value: String| format!("{}:{value}", quoted(name));
-    let inner = |value: &Json, to: &DataType| match value {
-        Json::Null => Some("null".to_owned()),
-        _ => fitting(value, to, spellings),
-    };
-    let time = |Moment { wall, offset, .. }| match offset {
-        Some(seconds) => Some(format!("\"{wall}{}\"", chrono::FixedOffset::east_opt(seconds)?)),
-        None => Some(format!("\"{wall}\"")),
-    };
-    match (value, to) {
-        (Json::Null, _) => None,
-        (Json::Object(members), DataType::Struct(fields)) => {
-            let kept = fields.iter().filter_map(|field| {
-                let (name, value) = members.iter().rfind(|(own, _)| own == field.name())?;
-                Some(member(name, fitting(value, field.data_type(), spellings)?))
-            });
-            Some(format!("{{{}}}", kept.collect::<Vec<_>>().join(",")))
-        }
-        (Json::Object(members), DataType::Map(..)) => {
-            let kept = members.iter().map(|(name, value)| Some(member(name, inner(value, types::map_parts(to)?.1)?)));
-            Some(format!("{{{}}}", kept.collect::<Option<Vec<_>>>()?.join(",")))
-        }
-        (Json::Array(items), DataType::List(element)) => {
-            let kept = items.iter().map(|item| inner(item, element.data_type()));
-            Some(format!("[{}]", kept.collect::<Option<Vec<_>>>()?.join(",")))
-        }
-        _ if types::is_text(to) => Some(quoted(&value.unquoted())),
-        (Json::Text(text), DataType::Date32) if let Some(pattern) = &spellings.date => time(pattern.read(text)?),
-        (Json::Text(text), DataType::Timestamp(..)) if let Some(pattern) = &spellings.timestamp => {
-            time(pattern.read(text)?)
-        }
-        (Json::Text(text), DataType::Decimal128(..)) => Some(quoted(&text.replace(',', ""))),
-        (Json::Text(text), _) if to.is_floating() => is_non_number(text).then(|| quoted(text)),
-        (Json::Text(text), _) => (to.is_temporal() || types::is_binary(to)).then(|| quoted(text)),
-        (Json::Boolean(value), DataType::Boolean) => Some(value.to_string()),
-        (Json::Number(seconds), DataType::Timestamp(..)) => {
-            let wall = chrono::DateTime::from_timestamp(seconds.parse().ok()?, 0)?.naive_utc();
-            time(Moment { wall, offset: Some(0), has_time: true })
-        }
-        (Json::Number(digits), _) if to.is_integer() => digits.parse::<i64>().ok().map(|_| (*digits).to_owned()),
-        (Json::Number(digits), _) if to.is_numeric() => Some(quoted(digits)),
-        _ => None,
-    }
-}
-
 /// Returns the one type that Spark infers for all the values.
-fn schema(values: &[&Json]) -> String {
-    let values: Vec<_> = values
-        .iter()
-        .filter(|value| !matches!(value, Json::Null | Json::Text(std::borrow::Cow::Borrowed(""))))
-        .collect();
-    let is_alike = values.iter().all(|value| std::mem::discriminant(**value) == std::mem::discriminant(*values[0]));
+fn schema(mut values: Vec<Json>) -> String {
+    values.retain(|value| !matches!(value, Json::Null | Json::Text(std::borrow::Cow::Borrowed(""))));
+    let is_alike = values.iter().all(|value| std::mem::discriminant(value) == std::mem::discriminant(&values[0]));
     let mut items = Vec::new();
     let mut members = std::collections::BTreeMap::<_, Vec<_>>::new();
     let mut numbers = Vec::new();
     for value in &values {
         match value {
-            Json::Array(own) => items.extend(own),
+            Json::Array(own) => items.extend(*own),
             Json::Object(own) => {
-                for (name, value) in own {
+                for (name, value) in *own {
                     members.entry(name).or_default().push(value);
                 }
             }
@@ -209,9 +182,10 @@ fn schema(values: &[&Json]) -> String {
     }
     let max_digits = numbers.iter().map(|digits| digits.len()).max().unwrap_or(0);
     match values.first().filter(|_| is_alike) {
-        Some(Json::Array(_)) => format!("ARRAY<{}>", schema(&items)),
+        Some(Json::Array(_)) => format!("ARRAY<{}>", schema(items)),
         Some(Json::Object(_)) => {
-            let fields = members.iter().map(|(name, values)| format!("{}: {}", names::quote(name), schema(values)));
+            let fields =
+                members.into_iter().map(|(name, values)| format!("{}: {}", names::quote(&name), schema(values)));
             format!("STRUCT<{}>", fields.collect::<Vec<_>>().join(", "))
         }
         Some(Json::Boolean(_)) => "BOOLEAN".into(),

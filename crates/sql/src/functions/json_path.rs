@@ -2,7 +2,7 @@
 
 use base::Result;
 
-use super::json_tree::Json;
+use super::json_tree::{Items, Json, push_comma};
 use super::rowwise::Compiled;
 
 enum Step {
@@ -48,29 +48,39 @@ fn steps(mut path: &str) -> Option<Vec<Step>> {
 }
 
 impl Path {
-    pub fn find(&self, value: &Json) -> Option<String> {
-        let mut found = Vec::new();
-        write(value, self.0.as_ref()?, OutputStyle::Alone, &mut found).then(|| found.concat())
+    /// Writes what the path leads to. Returns whether there was anything.
+    pub fn find(&self, value: &Json, out: &mut String) -> bool {
+        self.0.as_ref().is_some_and(|steps| write(value, steps, OutputStyle::Alone, out))
     }
 }
 
-/// Appends the values that the steps lead to. Returns whether there were any.
-fn write(value: &Json, steps: &[Step], style: OutputStyle, out: &mut Vec<String>) -> bool {
-    let each = |items: &[Json], steps: &[Step], style, out: &mut Vec<String>| {
-        items.iter().filter(|item| write(item, steps, style, out)).count()
+/// Appends the values that the steps lead to, each after a comma unless it stands alone or first. Returns whether there
+/// were any.
+fn write(value: &Json, steps: &[Step], style: OutputStyle, out: &mut String) -> bool {
+    let each = |items: Items, steps: &[Step], style, out: &mut String| {
+        items.filter(|item| write(item, steps, style, out)).count()
+    };
+    let separate = |out: &mut String| {
+        if !out.is_empty() {
+            push_comma(out);
+        }
     };
     match (value, steps) {
-        (Json::Array(items), []) if style == OutputStyle::Flattened => each(items, steps, style, out) > 0,
+        (Json::Array(items), []) if style == OutputStyle::Flattened => each(*items, steps, style, out) > 0,
         (_, []) => {
-            out.push(if style == OutputStyle::Alone { value.unquoted() } else { value.to_string() });
+            separate(out);
+            if style == OutputStyle::Alone {
+                value.push_unquoted(out)
+            } else {
+                value.push(out)
+            }
             true
         }
-        (Json::Object(members), [Step::Name(name), rest @ ..]) => members
-            .iter()
-            .any(|(own, value)| own == name && !matches!(value, Json::Null) && write(value, rest, style, out)),
+        (Json::Object(members), [Step::Name(name), rest @ ..]) => { *members }
+            .any(|(own, value)| own == *name && !matches!(value, Json::Null) && write(&value, rest, style, out)),
         (Json::Array(items), [Step::Position(at), rest @ ..]) => {
             let style = if matches!(rest, [Step::Every, ..]) { OutputStyle::InArray } else { style };
-            items.get(*at).is_some_and(|item| write(item, rest, style, out))
+            { *items }.nth(*at).is_some_and(|item| write(&item, rest, style, out))
         }
         (Json::Array(items), [Step::Every, rest @ ..]) => {
             let (inner, rest, keeps_brackets) = match rest {
@@ -78,12 +88,14 @@ fn write(value: &Json, steps: &[Step], style: OutputStyle, out: &mut Vec<String>
                 _ if style == OutputStyle::Flattened => (style, rest, false),
                 _ => (OutputStyle::InArray, rest, style == OutputStyle::InArray),
             };
-            let mut parts = Vec::new();
-            let count = each(items, rest, inner, &mut parts);
-            match count {
-                _ if keeps_brackets || count > 1 => out.push(format!("[{}]", parts.join(","))),
-                1 => out.push(parts.join(",")),
-                _ => {}
+            let mut parts = String::new();
+            let count = each(*items, rest, inner, &mut parts);
+            if keeps_brackets || count > 1 {
+                separate(out);
+                out.extend(["[", &parts, "]"]);
+            } else if count == 1 {
+                separate(out);
+                out.push_str(&parts);
             }
             count > 0
         }

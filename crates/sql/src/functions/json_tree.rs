@@ -1,21 +1,24 @@
 //! JSON as Spark's functions read it: strings may be in single quotes, names may repeat, and only the first value of a
 //! text counts.
+//!
+//! A text is parsed into a flat list of tokens, which the next text reuses, so that no value needs memory of its own.
 
 use std::borrow::Cow;
-use std::fmt;
+use std::fmt::Write;
 
 use types::format::{java_double, write_json_string};
 
 /// Spark treats text that is nested deeper than this as invalid JSON.
 const MAX_DEPTH: usize = 1000;
 
+#[derive(Clone)]
 pub enum Json<'a> {
     Null,
     Boolean(bool),
     Number(&'a str),
     Text(Cow<'a, str>),
-    Array(Vec<Json<'a>>),
-    Object(Vec<(Cow<'a, str>, Json<'a>)>),
+    Array(Items<'a>),
+    Object(Members<'a>),
 }
 
 /// The further departure from standard JSON that a function accepts.
@@ -27,136 +30,256 @@ pub enum Leniency {
     NonNumbers,
 }
 
-impl<'a> Json<'a> {
-    pub fn parse(text: &'a str, leniency: Leniency) -> Option<Self> {
-        Parser { rest: text, leniency }.value(0)
-    }
+#[derive(Clone, Copy)]
+enum Kind {
+    Null,
+    True,
+    False,
+    Number,
+    Text,
+    EscapedText,
+    Array,
+    Object,
+}
 
-    /// Returns a string without its quotes, or any other value as JSON.
-    pub fn unquoted(&self) -> String {
-        if let Self::Text(text) = self { text.to_string() } else { self.to_string() }
+/// For an array or an object, `end - start` tokens follow that belong to it. Otherwise they are the value's bytes.
+#[derive(Clone, Copy)]
+struct Token {
+    kind: Kind,
+    start: u32,
+    end: u32,
+}
+
+/// The tokens of the text that was parsed last.
+#[derive(Default)]
+pub struct Tape(Vec<Token>);
+
+impl Tape {
+    pub fn parse<'a>(&'a mut self, text: &'a str, leniency: Leniency) -> Option<Json<'a>> {
+        self.0.clear();
+        Parser { bytes: text.as_bytes(), at: 0, leniency, tokens: &mut self.0 }.value(0)?;
+        Items { text, tokens: &self.0 }.next()
     }
 }
 
-pub fn quoted(text: &str) -> String {
-    let mut out = Vec::new();
-    write_json_string(text.as_bytes(), &mut out);
-    String::from_utf8_lossy(&out).into_owned()
+/// The values of an array.
+#[derive(Clone, Copy)]
+pub struct Items<'a> {
+    text: &'a str,
+    tokens: &'a [Token],
 }
 
-impl fmt::Display for Json<'_> {
-    /// Integers stay whole, however long.
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let comma = |at: usize| if at > 0 { "," } else { "" };
+impl<'a> Iterator for Items<'a> {
+    type Item = Json<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Json<'a>> {
+        let &Token { kind, start, end } = self.tokens.split_off_first()?;
+        let own = start as usize..end as usize;
+        let text = self.text;
+        Some(match kind {
+            Kind::Null => Json::Null,
+            Kind::True => Json::Boolean(true),
+            Kind::False => Json::Boolean(false),
+            Kind::Number => Json::Number(&text[own]),
+            Kind::Text => Json::Text(text[own].into()),
+            Kind::EscapedText => Json::Text(unescaped(&text[own])?.into()),
+            Kind::Array => Json::Array(Items { text, tokens: self.tokens.split_off(..own.len())? }),
+            Kind::Object => Json::Object(Members(Items { text, tokens: self.tokens.split_off(..own.len())? })),
+        })
+    }
+}
+
+/// The names and values of an object.
+#[derive(Clone, Copy)]
+pub struct Members<'a>(Items<'a>);
+
+impl<'a> Iterator for Members<'a> {
+    type Item = (Cow<'a, str>, Json<'a>);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        let Json::Text(name) = self.0.next()? else { return None };
+        Some((name, self.0.next()?))
+    }
+}
+
+pub fn push_quoted(text: &str, out: &mut String) {
+    if text.bytes().any(|byte| byte < b' ' || byte == b'"' || byte == b'\\') {
+        let mut escaped = Vec::new();
+        write_json_string(text.as_bytes(), &mut escaped);
+        out.push_str(&String::from_utf8_lossy(&escaped));
+    } else {
+        out.extend(["\"", text, "\""]);
+    }
+}
+
+/// Appends a comma, unless an array or an object has just been opened.
+pub fn push_comma(out: &mut String) {
+    if !out.ends_with(['[', '{']) {
+        out.push(',');
+    }
+}
+
+impl Json<'_> {
+    /// Appends a string without its quotes, or any other value as JSON.
+    pub fn push_unquoted(&self, out: &mut String) {
+        if let Self::Text(text) = self { out.push_str(text) } else { self.push(out) }
+    }
+
+    /// Appends the value as JSON. Integers stay whole, however long.
+    pub fn push(&self, out: &mut String) {
         match self {
-            Self::Null => f.write_str("null"),
-            Self::Boolean(value) => write!(f, "{value}"),
-            Self::Number("-0") => f.write_str("0"),
-            Self::Number(digits) if !digits.contains(|c: char| c == '.' || c.is_alphabetic()) => f.write_str(digits),
+            Self::Null => out.push_str("null"),
+            Self::Boolean(value) => _ = write!(out, "{value}"),
+            Self::Number("-0") => out.push('0'),
+            Self::Number(digits) if !digits.bytes().any(|byte| byte == b'.' || byte.is_ascii_alphabetic()) => {
+                out.push_str(digits)
+            }
             Self::Number(digits) => match digits.parse::<f64>().unwrap_or(f64::NAN) {
-                double if double.is_finite() => f.write_str(&java_double(double)),
-                other => f.write_str(&quoted(&java_double(other))),
+                double if double.is_finite() => out.push_str(&java_double(double)),
+                other => push_quoted(&java_double(other), out),
             },
-            Self::Text(text) => f.write_str(&quoted(text)),
+            Self::Text(text) => push_quoted(text, out),
             Self::Array(items) => {
-                f.write_str("[")?;
-                for (at, item) in items.iter().enumerate() {
-                    write!(f, "{}{item}", comma(at))?;
+                out.push('[');
+                for item in *items {
+                    push_comma(out);
+                    item.push(out);
                 }
-                f.write_str("]")
+                out.push(']');
             }
             Self::Object(members) => {
-                f.write_str("{")?;
-                for (at, (name, value)) in members.iter().enumerate() {
-                    write!(f, "{}{}:{value}", comma(at), quoted(name))?;
+                out.push('{');
+                for (name, value) in *members {
+                    push_comma(out);
+                    push_quoted(&name, out);
+                    out.push(':');
+                    value.push(out);
                 }
-                f.write_str("}")
+                out.push('}');
             }
         }
     }
 }
 
 struct Parser<'a> {
-    rest: &'a str,
+    bytes: &'a [u8],
+    at: usize,
     leniency: Leniency,
+    tokens: &'a mut Vec<Token>,
 }
 
-impl<'a> Parser<'a> {
-    fn skip_spaces(&mut self) {
-        self.rest = self.rest.trim_start_matches([' ', '\t', '\n', '\r']);
-    }
-
-    fn take(&mut self, symbol: char) -> bool {
-        self.skip_spaces();
-        let Some(rest) = self.rest.strip_prefix(symbol) else { return false };
-        self.rest = rest;
-        true
-    }
-
-    fn list<T>(&mut self, close: char, mut item: impl FnMut(&mut Self) -> Option<T>) -> Option<Vec<T>> {
-        let mut items = Vec::new();
-        while !self.take(close) {
-            if !items.is_empty() && !self.take(',') {
-                return None;
-            }
-            items.push(item(self)?);
-        }
-        Some(items)
-    }
-
-    fn value(&mut self, depth: usize) -> Option<Json<'a>> {
-        if depth > MAX_DEPTH {
-            return None;
-        } else if self.take('[') {
-            return self.list(']', |parser| parser.value(depth + 1)).map(Json::Array);
-        } else if self.take('{') {
-            let member =
-                |parser: &mut Self| Some((parser.text().filter(|_| parser.take(':'))?, parser.value(depth + 1)?));
-            return self.list('}', member).map(Json::Object);
-        } else if self.rest.starts_with(['"', '\'']) {
-            return self.text().map(Json::Text);
-        }
-        let is_past = |c: char| !c.is_ascii_alphanumeric() && !"+-.".contains(c);
-        let word;
-        (word, self.rest) = self.rest.split_at(self.rest.find(is_past).unwrap_or(self.rest.len()));
-        match word {
-            "null" => Some(Json::Null),
-            "true" | "false" => Some(Json::Boolean(word == "true")),
-            _ if is_non_number(word) => (self.leniency == Leniency::NonNumbers).then_some(Json::Number(word)),
-            _ => serde_json::from_str::<&serde_json::value::RawValue>(word).ok().map(|_| Json::Number(word)),
-        }
-    }
-
-    fn text(&mut self) -> Option<Cow<'a, str>> {
-        let quote = ['"', '\''].into_iter().find(|quote| self.take(*quote))?;
-        let refuses_controls = self.leniency != Leniency::ControlCharacters;
-        let mut units: Vec<u16> = Vec::new();
+impl Parser<'_> {
+    /// Returns the next byte that is not a space, and stays before it.
+    #[inline]
+    fn peek(&mut self) -> Option<u8> {
         loop {
-            let (plain, rest) = self.rest.split_at(self.rest.find([quote, '\\'])?);
-            if refuses_controls && plain.bytes().any(|byte| byte < b' ') {
+            match *self.bytes.get(self.at)? {
+                b' ' | b'\t' | b'\n' | b'\r' => self.at += 1,
+                other => return Some(other),
+            }
+        }
+    }
+
+    #[inline]
+    fn take(&mut self, symbol: u8) -> bool {
+        let is_next = self.peek() == Some(symbol);
+        self.at += usize::from(is_next);
+        is_next
+    }
+
+    #[inline]
+    fn push(&mut self, kind: Kind, start: usize, end: usize) {
+        self.tokens.push(Token { kind, start: start as u32, end: end as u32 });
+    }
+
+    fn value(&mut self, depth: usize) -> Option<()> {
+        match self.peek().filter(|_| depth <= MAX_DEPTH)? {
+            b'[' => self.container(Kind::Array, b']', depth),
+            b'{' => self.container(Kind::Object, b'}', depth),
+            b'"' | b'\'' => self.text(),
+            _ => self.word(),
+        }
+    }
+
+    #[inline]
+    fn container(&mut self, kind: Kind, close: u8, depth: usize) -> Option<()> {
+        let own = self.tokens.len();
+        self.at += 1;
+        self.push(kind, own + 1, 0);
+        while !self.take(close) {
+            if self.tokens.len() > own + 1 && !self.take(b',') {
                 return None;
             }
-            if let Some(rest) = rest.strip_prefix(quote) {
-                self.rest = rest;
-                return Some(if units.is_empty() {
-                    plain.into()
-                } else {
-                    (String::from_utf16_lossy(&units) + plain).into()
-                });
+            if close == b'}' {
+                self.text().filter(|()| self.take(b':'))?;
             }
-            units.extend(plain.encode_utf16());
-            let (unit, length) = match *rest.as_bytes().get(1)? {
-                b'u' => (u16::from_str_radix(rest.get(2..6)?, 16).ok()?, 6),
-                letter => {
-                    (b"\"'\\/\x08\x0c\n\r\t"[b"\"'\\/bfnrt".iter().position(|known| *known == letter)?].into(), 2)
-                }
-            };
-            units.push(unit);
-            self.rest = &rest[length..];
+            self.value(depth + 1)?;
         }
+        self.tokens[own].end = self.tokens.len() as u32;
+        Some(())
+    }
+
+    #[inline]
+    fn word(&mut self) -> Option<()> {
+        let rest = &self.bytes[self.at..];
+        let is_past = |byte: &u8| !byte.is_ascii_alphanumeric() && !matches!(byte, b'+' | b'-' | b'.');
+        let word = &rest[..rest.iter().position(is_past).unwrap_or(rest.len())];
+        let kind = match word {
+            [b'1'..=b'9', others @ ..] if others.iter().all(u8::is_ascii_digit) => Kind::Number,
+            b"null" => Kind::Null,
+            b"true" => Kind::True,
+            b"false" => Kind::False,
+            _ if is_non_number(word) => (self.leniency == Leniency::NonNumbers).then_some(Kind::Number)?,
+            _ => serde_json::from_slice::<serde::de::IgnoredAny>(word).ok().map(|_| Kind::Number)?,
+        };
+        self.push(kind, self.at, self.at + word.len());
+        self.at += word.len();
+        Some(())
+    }
+
+    #[inline]
+    fn text(&mut self) -> Option<()> {
+        let quote = self.peek().filter(|byte| matches!(byte, b'"' | b'\''))?;
+        let start = self.at + 1;
+        let (mut kind, mut end) = (Kind::Text, start);
+        loop {
+            end += self.bytes.get(end..)?.iter().position(|&byte| (byte == quote) | (byte == b'\\') | (byte < b' '))?;
+            match self.bytes[end] {
+                b'\\' => {
+                    kind = Kind::EscapedText;
+                    end += escape(&self.bytes[end..])?.1;
+                }
+                byte if byte == quote => break,
+                _ if self.leniency == Leniency::ControlCharacters => end += 1,
+                _ => return None,
+            }
+        }
+        self.push(kind, start, end);
+        self.at = end + 1;
+        Some(())
     }
 }
 
-pub fn is_non_number(word: &str) -> bool {
-    ["NaN", "Infinity", "+Infinity", "-Infinity", "+INF", "-INF"].contains(&word)
+/// Reads the escape with which the bytes start. Returns its UTF-16 unit and its length.
+fn escape(bytes: &[u8]) -> Option<(u16, usize)> {
+    Some(match *bytes.get(1)? {
+        b'u' => (u16::from_str_radix(str::from_utf8(bytes.get(2..6)?).ok()?, 16).ok()?, 6),
+        letter => (b"\"'\\/\x08\x0c\n\r\t"[b"\"'\\/bfnrt".iter().position(|known| *known == letter)?].into(), 2),
+    })
+}
+
+fn unescaped(mut text: &str) -> Option<String> {
+    let mut units = Vec::new();
+    while let Some(at) = text.find('\\') {
+        let (unit, length) = escape(&text.as_bytes()[at..])?;
+        units.extend(text[..at].encode_utf16().chain([unit]));
+        text = &text[at + length..];
+    }
+    Some(String::from_utf16_lossy(&units) + text)
+}
+
+pub fn is_non_number(word: &[u8]) -> bool {
+    matches!(word, b"NaN" | b"Infinity" | b"+Infinity" | b"-Infinity" | b"+INF" | b"-INF")
 }

@@ -1,8 +1,8 @@
 //! The steps before and after a lambda, of which `filter`, `array_sort` and their kin are made.
 
 use base::{bail, error};
-use datafusion::arrow::array::{Array, AsArray, Int32Array, StructArray, UInt32Array};
-use datafusion::arrow::buffer::OffsetBuffer;
+use datafusion::arrow::array::{Array, AsArray, BooleanArray, Int32Array, StructArray, UInt32Array};
+use datafusion::arrow::buffer::{BooleanBuffer, OffsetBuffer};
 use datafusion::arrow::compute::take;
 use datafusion::arrow::datatypes::{DataType, Int32Type};
 
@@ -40,14 +40,21 @@ pub const FUNCTIONS: &[Function] = &[
             "keep",
             vec![all, marks],
             code!(|batch| {
-                let marks = batch.columns[1].as_list::<i32>();
-                let is_kept = |at: usize| marks.values().is_valid(at) && marks.values().as_boolean().value(at);
-                Pool::lists_of(batch, 1)?.lists(any_null(batch.columns), |pool, row, out| {
-                    out.extend(
-                        pool.range(0, row).zip(range(marks, row)).filter(|(_, mark)| is_kept(*mark)).map(|(at, _)| at),
-                    );
-                    Ok(())
-                })
+                let [all, marks] = [0, 1].map(|at| batch.columns[at].as_list::<i32>());
+                let is_true = true_elements(marks.values().as_boolean());
+                let (mut places, mut offsets) = (vec![0; marks.values().len() + 1], vec![0]);
+                let mut count = 0;
+                for row in 0..batch.rows {
+                    // This loop has no branch, which would be mispredicted for every other element.
+                    for (at, mark) in range(all, row).zip(range(marks, row)) {
+                        places[count] = at as u32;
+                        count += usize::from(is_true.value(mark));
+                    }
+                    offsets.push(count as i32);
+                }
+                places.truncate(count);
+                let kept = take(all.values(), &UInt32Array::from(places), None)?;
+                list(batch, OffsetBuffer::new(offsets.into()), kept, any_null(batch.columns))
             }),
         )
     }),
@@ -95,6 +102,10 @@ pub const FUNCTIONS: &[Function] = &[
         )
     }),
 ];
+
+fn true_elements(marks: &BooleanArray) -> BooleanBuffer {
+    marks.nulls().map_or_else(|| marks.values().clone(), |nulls| marks.values() & nulls.inner())
+}
 
 /// Pairs each index with every index before it.
 fn pairs(all: std::ops::Range<usize>) -> impl Iterator<Item = (usize, usize)> {

@@ -2,7 +2,7 @@
 
 use base::number::Number;
 use base::{Result, error};
-use datafusion::arrow::array::{ArrayRef, AsArray, Float64Array};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, Float64Array};
 use datafusion::arrow::datatypes::{DataType, Decimal128Type, Float64Type};
 use datafusion::logical_expr::Operator;
 use types::{Caster, Strictness};
@@ -180,49 +180,72 @@ fn round(call: Call) -> Result<Value> {
     if own_type.is_integer() && is_half { site.cast(rounded, &own_type) } else { Ok(rounded) }
 }
 
-/// Returns the constant arguments of a rounding kernel: how many digits stay, and the function's name.
-fn rounding<'a>(batch: &Batch<'a>) -> (i32, &'a str) {
-    let digits = batch.columns[1].as_primitive::<datafusion::arrow::datatypes::Int32Type>().values().first().copied();
-    (digits.unwrap_or(0), batch.columns[2].as_string_view().iter().flatten().next().unwrap_or_default())
+#[derive(Clone, Copy)]
+enum Rounding {
+    Down,
+    Up,
+    HalfEven,
+    HalfAway,
 }
 
-/// Drops the last `digits` of an integer, rounding as the function `name` does.
-fn drop_digits(value: i128, digits: i32, name: &str) -> i128 {
-    let unit = 10i128.checked_pow(digits.max(0) as u32).unwrap_or(i128::MAX);
-    let (below, rest) = (value.div_euclid(unit), value.rem_euclid(unit));
-    let goes_up = match (name, rest.cmp(&(unit - rest))) {
-        ("floor", _) => false,
-        ("ceil" | "ceiling", _) => rest > 0,
-        ("bround", std::cmp::Ordering::Equal) => below % 2 != 0,
-        (_, std::cmp::Ordering::Equal) => value > 0,
-        (_, half) => half.is_gt(),
+/// Returns the constant arguments of a rounding kernel: how many digits stay, and which way the others go.
+fn rounding(batch: &Batch) -> (i32, Rounding) {
+    let digits = batch.columns[1].as_primitive::<datafusion::arrow::datatypes::Int32Type>().values().first().copied();
+    let way = match batch.columns[2].as_string_view().iter().flatten().next() {
+        Some("floor") => Rounding::Down,
+        Some("ceil" | "ceiling") => Rounding::Up,
+        Some("bround") => Rounding::HalfEven,
+        _ => Rounding::HalfAway,
+    };
+    (digits.unwrap_or(0), way)
+}
+
+/// Returns the number by which an integer is divided to drop its last `digits`.
+fn unit_of(digits: i32) -> i128 {
+    10i128.checked_pow(digits.max(0) as u32).unwrap_or(i128::MAX)
+}
+
+#[inline]
+fn divide(value: i128, unit: i128, way: Rounding) -> i128 {
+    let below = match (i64::try_from(value), i64::try_from(unit)) {
+        (Ok(value), Ok(unit)) => value.div_euclid(unit).into(),
+        _ => value.div_euclid(unit),
+    };
+    let rest = value.wrapping_sub(below.wrapping_mul(unit));
+    let goes_up = match way {
+        Rounding::Down => false,
+        Rounding::Up => rest > 0,
+        Rounding::HalfEven => (rest > unit - rest) | ((rest == unit - rest) & (below & 1 != 0)),
+        Rounding::HalfAway => (rest > unit - rest) | ((rest == unit - rest) & (value > 0)),
     };
     below + i128::from(goes_up)
 }
 
 fn round_decimals(batch: &Batch) -> Result<ArrayRef> {
     let values = batch.columns[0].as_primitive::<Decimal128Type>();
-    let (kept, name) = rounding(batch);
+    let (kept, way) = rounding(batch);
     let zeros = 10i128.checked_pow((-kept).max(0) as u32).unwrap_or(0);
-    let rounded = values.unary::<_, Decimal128Type>(|value| {
-        drop_digits(value, i32::from(values.scale()) - kept, name).saturating_mul(zeros)
-    });
-    rounded
-        .validate_decimal_precision(38)
-        .map_err(|_| error!("overflow: a rounded decimal has more than 38 digits"))?;
+    let unit = unit_of(i32::from(values.scale()) - kept);
+    let mut rounded = values.unary::<_, Decimal128Type>(|value| divide(value, unit, way));
+    if zeros != 1 {
+        rounded = rounded.unary(|value| value.saturating_mul(zeros));
+        rounded
+            .validate_decimal_precision(38)
+            .map_err(|_| error!("overflow: a rounded decimal has more than 38 digits"))?;
+    }
     shared(rounded.with_data_type(batch.result_type.clone()))
 }
 
 /// Rounds the digits that the number prints with, as Spark does: 2.675 goes to 2.68.
 fn round_floats(batch: &Batch) -> Result<ArrayRef> {
-    let (kept, name) = rounding(batch);
+    let (kept, way) = rounding(batch);
     let caster = Caster::new(batch.zone, Strictness::Ansi);
     let mut buffer = ryu::Buffer::new();
     let mut round = |x: f64| {
         let number = Number::parse(buffer.format(x).as_bytes())?;
         let scale = number.fraction.len() as i32 - number.exponent.unwrap_or(0);
         let digits = Number { exponent: Some(number.fraction.len() as i32), ..number }.scaled(0)?.0;
-        let rounded = drop_digits(digits, scale - kept, name);
+        let rounded = divide(digits, unit_of(scale - kept), way);
         match kept {
             _ if scale <= kept => None,
             0..=22 if rounded.unsigned_abs() < 1 << 53 => Some(rounded as f64 / 10f64.powi(kept)),
@@ -230,7 +253,10 @@ fn round_floats(batch: &Batch) -> Result<ArrayRef> {
         }
     };
     let doubles = caster.cast(&batch.columns[0], &DataType::Float64)?;
-    let rounded: Float64Array =
-        doubles.as_primitive::<Float64Type>().iter().map(|x| x.map(|x| round(x).unwrap_or(x) + 0.0)).collect();
+    let factor = (0..=22).contains(&kept).then(|| unit_of(kept) as f64);
+    let quickly = |x: f64| factor.and_then(|factor| Some(types::scaled_double(x, factor)? as f64 / factor));
+    let doubles = doubles.as_primitive::<Float64Type>();
+    let rounded = doubles.values().iter().map(|&x| quickly(x).or_else(|| round(x)).unwrap_or(x) + 0.0);
+    let rounded = Float64Array::new(rounded.collect(), doubles.nulls().cloned());
     caster.cast(&shared(rounded)?, batch.result_type)
 }

@@ -11,6 +11,7 @@ mod higher_order;
 mod intervals;
 mod java_regex;
 mod json;
+mod json_fit;
 mod json_path;
 mod json_tree;
 mod lambda_parts;
@@ -22,6 +23,7 @@ mod pool;
 mod printf;
 mod rowwise;
 mod sequence;
+mod similarity;
 mod sliding;
 mod strictness;
 mod structs;
@@ -55,6 +57,7 @@ use crate::value::{Site, Value};
 
 const FAMILIES: &[(&str, &[Function])] = &[
     ("Text", text::FUNCTIONS),
+    ("Text", similarity::FUNCTIONS),
     ("Text", number_formats::FUNCTIONS),
     ("Text", urls::FUNCTIONS),
     ("Bytes and hashes", bytes::FUNCTIONS),

@@ -53,6 +53,7 @@ impl<'a> Pool<'a> {
     }
 
     /// Returns the indexes of the elements that the argument `part` has in a row.
+    #[inline]
     pub fn range(&self, part: usize, row: usize) -> Range<usize> {
         let (start, list) = &self.parts[part];
         let own = list.as_ref().map_or(row..row + 1, |list| range(list, row));
@@ -63,6 +64,7 @@ impl<'a> Pool<'a> {
         (0..self.parts.len()).flat_map(move |part| self.range(part, row))
     }
 
+    #[inline]
     pub fn is_valid(&self, at: usize) -> bool {
         self.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(at))
     }
@@ -86,8 +88,11 @@ impl<'a> Pool<'a> {
 
     /// Takes one element for each row, at the index that `choose` returns. None gives null.
     pub fn elements(&self, choose: impl Fn(usize) -> Result<Option<usize>>) -> Result<ArrayRef> {
-        let places =
-            (0..self.batch.rows).map(|row| Ok(choose(row)?.map(|at| at as u64))).collect::<Result<UInt64Array>>()?;
+        let mut places = UInt64Builder::with_capacity(self.batch.rows);
+        for row in 0..self.batch.rows {
+            places.append_option(choose(row)?.map(|at| at as u64));
+        }
+        let places = places.finish();
         if self.values.is_empty() {
             Ok(new_null_array(self.values.data_type(), places.len()))
         } else {
@@ -101,7 +106,7 @@ impl<'a> Pool<'a> {
         nulls: Option<NullBuffer>,
         choose: impl Fn(&Self, usize, &mut Vec<usize>) -> Result<()>,
     ) -> Result<ArrayRef> {
-        let mut places = Vec::new();
+        let mut places = Vec::with_capacity(self.values.len());
         let mut offsets = vec![0];
         for row in 0..self.batch.rows {
             if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {

@@ -3,17 +3,18 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use ::types::{self, TEXT, TIMESTAMP};
-use base::time::{Pattern, Tz};
+use ::types::{self, TEXT, TIMESTAMP, TextBuilder};
+use base::time::Tz;
 use base::{Result, error};
 use chrono::{DateTime, NaiveDate, NaiveDateTime, Utc};
 use datafusion::arrow::array::*;
 use datafusion::arrow::datatypes::*;
 
 /// Declares a function from its names, its typed arguments with any defaults, and its body, which gives a
-/// value or an `Option` of one. `[zone]` before the arguments names the session's time zone.
+/// value or an `Option` of one. `[zone]` before the arguments names the session's time zone. `=> |out|` before the
+/// body names an empty `String` that all rows reuse, from which the result may borrow.
 macro_rules! rowwise {
-    ($names:literal, $([$zone:ident])? ($($name:ident: $type:ty $(= $default:expr)?),*) -> $result:ty $body:block) => {
+    ($names:literal, $([$zone:ident])? ($($name:ident: $type:ty $(= $default:expr)?),*) -> $result:ty $(=> |$out:ident|)? $body:block) => {
         $crate::functions::scalar($names, |call| {
             use $crate::functions::rowwise::{Argument, Outcome};
             let defaults: Vec<$crate::value::Value> = vec![$($($default.into(),)?)*];
@@ -28,7 +29,9 @@ macro_rules! rowwise {
                 let mut columns = 0..;
                 $(let mut $name = <$type as Argument>::reader(&batch.columns[columns.next().unwrap_or_default()]);)*
                 let mut builder = <$result as Outcome>::builder(batch.rows);
+                $(let mut $out = String::new();)?
                 for row in 0..batch.rows {
+                    $($out.clear(); let $out = &mut $out;)?
                     if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
                         <$result as Outcome>::append(None, &mut builder);
                         continue;
@@ -58,8 +61,39 @@ pub fn any_null(columns: &[ArrayRef]) -> Option<datafusion::arrow::buffer::NullB
     })
 }
 
-pub fn finish(mut builder: impl ArrayBuilder, result_type: &DataType) -> Result<ArrayRef> {
-    let result = builder.finish();
+/// Gives the column that a builder has collected.
+pub trait Finish {
+    fn into_column(self) -> ArrayRef;
+}
+
+impl<T: ArrayBuilder> Finish for T {
+    fn into_column(mut self) -> ArrayRef {
+        self.finish()
+    }
+}
+
+/// Collects text, in place of Arrow's slower builder.
+pub struct Texts(TextBuilder);
+
+impl Texts {
+    #[inline]
+    fn append_value(&mut self, text: impl AsRef<str>) {
+        self.0.push(text.as_ref());
+    }
+
+    fn append_null(&mut self) {
+        self.0.push_null();
+    }
+}
+
+impl Finish for Texts {
+    fn into_column(self) -> ArrayRef {
+        Arc::new(self.0.finish())
+    }
+}
+
+pub fn finish(builder: impl Finish, result_type: &DataType) -> Result<ArrayRef> {
+    let result = builder.into_column();
     if result.data_type() == result_type { Ok(result) } else { types::retype(&result, result_type) }
 }
 
@@ -75,11 +109,23 @@ pub trait Argument<'a>: Sized {
 ///
 /// The builder must make an array of `data_type`, or one with the same layout, which [`finish`] then retypes.
 pub trait Outcome: Sized {
-    type Builder: ArrayBuilder;
+    type Builder: Finish;
     fn data_type(zone: Tz) -> DataType;
     fn builder(rows: usize) -> Self::Builder;
     /// Appends exactly one row, which is null for None.
     fn append(value: Option<Self>, builder: &mut Self::Builder);
+}
+
+/// A date as it is stored, for a function that needs no calendar.
+pub struct EpochDays(pub i32);
+
+/// A wall-clock time as it is stored, in microseconds since 1970.
+pub struct WallMicros(pub i64);
+
+impl WallMicros {
+    pub fn second_of_day(&self) -> i32 {
+        (self.0.rem_euclid(base::time::MICROS_PER_DAY) / base::time::MICROS_PER_SECOND) as i32
+    }
 }
 
 pub fn out_of_range() -> base::Error {
@@ -111,6 +157,8 @@ arguments! {
     i32: |_| DataType::Int32, Int32Array, |value| Ok(value);
     i64: |_| DataType::Int64, Int64Array, |value| Ok(value);
     f64: |_| DataType::Float64, Float64Array, |value| Ok(value);
+    EpochDays: |_| DataType::Date32, Date32Array, |days| Ok(Self(days));
+    WallMicros: |_| TIMESTAMP, TimestampMicrosecondArray, |micros| Ok(Self(micros));
     NaiveDate: |_| DataType::Date32, Date32Array, |days| NaiveDate::from_epoch_days(days).ok_or_else(out_of_range);
     NaiveDateTime: |_| TIMESTAMP, TimestampMicrosecondArray, |micros| Ok(DateTime::from_timestamp_micros(micros).ok_or_else(out_of_range)?.naive_utc());
     DateTime<Utc>: |zone| types::instant(zone), TimestampMicrosecondArray, |micros| DateTime::from_timestamp_micros(micros).ok_or_else(out_of_range);
@@ -134,23 +182,18 @@ pub trait Compiled: Sized {
     fn compile(text: &str) -> Result<Self>;
 }
 
-impl Compiled for Pattern {
-    fn compile(text: &str) -> Result<Self> {
-        Self::new(text)
-    }
-}
-
 impl<'a, T: Compiled> Argument<'a> for Rc<T> {
     fn data_type(_: Tz) -> DataType {
         TEXT
     }
 
     fn reader(column: &'a ArrayRef) -> impl FnMut(usize) -> Result<Self> {
-        let mut texts = <&str>::reader(column);
-        let mut last: Option<(&str, Self)> = None;
-        move |row| match (texts(row)?, &last) {
-            (text, Some((known, compiled))) if text == *known => Ok(compiled.clone()),
-            (text, _) => Ok(last.insert((text, Rc::new(T::compile(text)?))).1.clone()),
+        let texts = column.as_string_view();
+        let mut last: Option<(usize, Self)> = None;
+        let is_same = |a: usize, b: usize| texts.views()[a] == texts.views()[b] || texts.value(a) == texts.value(b);
+        move |row| match &last {
+            Some((known, compiled)) if is_same(*known, row) => Ok(compiled.clone()),
+            _ => Ok(last.insert((row, Rc::new(T::compile(texts.value(row))?))).1.clone()),
         }
     }
 }
@@ -182,14 +225,15 @@ macro_rules! outcomes {
 outcomes! {
     IntervalMonthDayNano: |_| crate::operators::CALENDAR, |_| IntervalMonthDayNanoBuilder = IntervalMonthDayNanoBuilder::new(), |parts| parts;
     Vec<String>: |_| types::list_of(TEXT), |_| ListBuilder<StringViewBuilder> = ListBuilder::new(StringViewBuilder::new()), |texts| texts.into_iter().map(Some);
-    &str: |_| TEXT, |rows| StringViewBuilder = StringViewBuilder::with_capacity(rows), |text| text;
-    String: |_| TEXT, |rows| StringViewBuilder = StringViewBuilder::with_capacity(rows), |text| text;
+    &str: |_| TEXT, |rows| Texts = Texts(TextBuilder::with_capacity(rows)), |text| text;
+    String: |_| TEXT, |rows| Texts = Texts(TextBuilder::with_capacity(rows)), |text| text;
     Vec<u8>: |_| DataType::Binary, |_| BinaryBuilder = BinaryBuilder::new(), |bytes| bytes;
     bool: |_| DataType::Boolean, |rows| BooleanBuilder = BooleanBuilder::with_capacity(rows), |value| value;
     i32: |_| DataType::Int32, |rows| Int32Builder = Int32Builder::with_capacity(rows), |value| value;
     i64: |_| DataType::Int64, |rows| Int64Builder = Int64Builder::with_capacity(rows), |value| value;
     f64: |_| DataType::Float64, |rows| Float64Builder = Float64Builder::with_capacity(rows), |value| value;
     NaiveDate: |_| DataType::Date32, |rows| Date32Builder = Date32Builder::with_capacity(rows), |date| date.to_epoch_days();
+    WallMicros: |_| TIMESTAMP, |rows| Int64Builder = Int64Builder::with_capacity(rows), |time| time.0;
     NaiveDateTime: |_| TIMESTAMP, |rows| Int64Builder = Int64Builder::with_capacity(rows), |time| time.and_utc().timestamp_micros();
     DateTime<Utc>: |zone| types::instant(zone), |rows| Int64Builder = Int64Builder::with_capacity(rows), |time| time.timestamp_micros();
     Vec<Option<&str>>: |_| types::list_of(TEXT), |_| ListBuilder<StringViewBuilder> = ListBuilder::new(StringViewBuilder::new()), |texts| texts;

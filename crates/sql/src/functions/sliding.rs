@@ -9,7 +9,7 @@ use datafusion::arrow::datatypes::{DataType, FieldRef, Schema};
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use datafusion::logical_expr::function::AccumulatorArgs;
-use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, Signature};
+use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, GroupsAccumulator, Signature};
 use datafusion::physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
 
 /// Wraps an aggregate so that it is computed from all rows of the frame each time.
@@ -31,6 +31,18 @@ impl AggregateUDFImpl for Recomputed {
 
     fn return_field(&self, fields: &[FieldRef]) -> Result<FieldRef> {
         self.0.return_field(fields)
+    }
+
+    fn aliases(&self) -> &[String] {
+        self.0.aliases()
+    }
+
+    fn groups_accumulator_supported(&self, call: AccumulatorArgs) -> bool {
+        self.0.groups_accumulator_supported(call)
+    }
+
+    fn create_groups_accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn GroupsAccumulator>> {
+        self.0.create_groups_accumulator(call)
     }
 
     fn accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {

@@ -1,31 +1,32 @@
 //! Text. Positions count characters, from 1.
 
 use base::{Result, bail, error};
-use datafusion::arrow::array::{AsArray, StringViewBuilder};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::logical_expr::{Operator, binary_expr};
-use types::TEXT;
+use types::{TEXT, TextBuilder};
 
 use super::Wants::*;
 use super::rowwise::{rowwise, shared};
 use super::{Call, Function, scalar};
+use crate::kernel::Batch;
 use crate::value::Value;
 
 /// A mistaken count should be an error, and not fill the memory.
 const MAX_BYTES: usize = 1 << 30;
 
 pub const FUNCTIONS: &[Function] = &[
-    scalar("upper ucase", |call| call.site.library("upper", call.take([Text])?.into())),
-    scalar("lower lcase", |call| call.site.library("lower", call.take([Text])?.into())),
+    scalar("upper ucase", |call| kernel!(call, "upper", call.take([Text])?, TEXT, |batch| recased(batch, true))),
+    scalar("lower lcase", |call| kernel!(call, "lower", call.take([Text])?, TEXT, |batch| recased(batch, false))),
     scalar("length len char_length character_length", |call| match types::is_binary(&call.first_type()) {
         true => call.forward("octet_length"),
         false => call.forward("#characters"),
     }),
     rowwise!("#characters", (text: &str) -> i32 { characters(text) }),
     scalar("octet_length", |call| {
-        let wants = if types::is_binary(&call.first_type()) { Binary } else { Text };
-        call.site.call("#bytes", call.take([wants])?.into())
+        if types::is_binary(&call.first_type()) { call.forward("#bytes") } else { call.forward("#text_bytes") }
     }),
+    rowwise!("#text_bytes", (text: &str) -> i32 { text.len() as i32 }),
     rowwise!("#bytes", (bytes: &[u8]) -> i32 { bytes.len() as i32 }),
     scalar("bit_length", |call| {
         call.site.arithmetic(
@@ -49,12 +50,12 @@ pub const FUNCTIONS: &[Function] = &[
         }
     }),
     rowwise!("split_part", (text: &str, separator: &str, part: i32) -> &str {
-        let parts: Vec<&str> = if separator.is_empty() { vec![text] } else { text.split(separator).collect() };
-        let at = if part < 0 { parts.len().checked_sub(part.unsigned_abs() as usize) } else { (part as usize).checked_sub(1) };
-        if part == 0 {
-            bail!("split_part counts from 1, or from -1 at the end");
+        match part {
+            0 => bail!("split_part counts from 1, or from -1 at the end"),
+            1.. => split(text, separator).nth(part as usize - 1),
+            _ => split(text, separator).count().checked_sub(part.unsigned_abs() as usize).and_then(|at| split(text, separator).nth(at)),
         }
-        at.and_then(|at| parts.get(at).copied()).unwrap_or_default()
+        .unwrap_or_default()
     }),
     rowwise!("instr", (text: &str, needle: &str) -> i32 { locate(needle, text, 1) }),
     scalar("locate position", |mut call| {
@@ -73,41 +74,45 @@ pub const FUNCTIONS: &[Function] = &[
         let name = if call.name == "trim" { "btrim".to_owned() } else { format!("#{}", call.name) };
         call.forward(&name)
     }),
-    rowwise!("btrim", (text: &str, set: &str = " ") -> &str { text.trim_matches(|c| set.contains(c)) }),
-    rowwise!("#ltrim", (text: &str, set: &str = " ") -> &str { text.trim_start_matches(|c| set.contains(c)) }),
-    rowwise!("#rtrim", (text: &str, set: &str = " ") -> &str { text.trim_end_matches(|c| set.contains(c)) }),
-    rowwise!("lpad", (text: &str, length: i32, pad: &str = " ") -> String { padding(text, length, pad)? + substring(text, 1, length) }),
-    rowwise!("rpad", (text: &str, length: i32, pad: &str = " ") -> String { substring(text, 1, length).to_owned() + &padding(text, length, pad)? }),
-    rowwise!("repeat", (text: &str, times: i32) -> String { text.repeat(bounded(text.len(), times)?) }),
-    rowwise!("space", (times: i32) -> String { " ".repeat(bounded(1, times)?) }),
-    rowwise!("#reverse", (text: &str) -> String { text.chars().rev().collect::<String>() }),
-    rowwise!("replace", (text: &str, old: &str, new: &str = "") -> String { if old.is_empty() { text.to_owned() } else { text.replace(old, new) } }),
-    rowwise!("overlay", (text: &str, new: &str, position: i32, length: i32 = -1) -> String {
+    rowwise!("btrim", (text: &str, set: &str = " ") -> &str { trim_end(trim_start(text, set), set) }),
+    rowwise!("#ltrim", (text: &str, set: &str = " ") -> &str { trim_start(text, set) }),
+    rowwise!("#rtrim", (text: &str, set: &str = " ") -> &str { trim_end(text, set) }),
+    rowwise!("lpad", (text: &str, length: i32, pad: &str = " ") -> &str => |out| {
+        push_padding(text, length, pad, out)?;
+        pushed(out, substring(text, 1, length))
+    }),
+    rowwise!("rpad", (text: &str, length: i32, pad: &str = " ") -> &str => |out| {
+        out.push_str(substring(text, 1, length));
+        push_padding(text, length, pad, out)?;
+        out.as_str()
+    }),
+    rowwise!("repeat", (text: &str, times: i32) -> &str => |out| { collected(out, std::iter::repeat_n(text, bounded(text.len(), times)?)) }),
+    rowwise!("space", (times: i32) -> &str => |out| { collected(out, std::iter::repeat_n(' ', bounded(1, times)?)) }),
+    rowwise!("#reverse", (text: &str) -> &str => |out| { collected(out, text.chars().rev()) }),
+    rowwise!("replace", (text: &str, old: &str, new: &str = "") -> &str => |out| {
+        let mut parts = split(text, old);
+        out.extend(parts.next());
+        collected(out, parts.flat_map(|part| [new, part]))
+    }),
+    rowwise!("overlay", (text: &str, new: &str, position: i32, length: i32 = -1) -> &str => |out| {
         let rest = position.saturating_add(if length < 0 { characters(new) } else { length });
-        [substring(text, 1, position.saturating_sub(1)), new, substring(text, rest, i32::MAX)].concat()
+        collected(out, [substring(text, 1, position.saturating_sub(1)), new, substring(text, rest, i32::MAX)])
     }),
-    rowwise!("translate", (text: &str, from: &str, to: &str) -> String {
-        text.chars().filter_map(|c| from.chars().position(|old| old == c).map_or(Some(c), |at| to.chars().nth(at))).collect::<String>()
+    rowwise!("translate", (text: &str, from: &str, to: &str) -> &str => |out| {
+        collected(out, text.chars().filter_map(|c| from.chars().position(|old| old == c).map_or(Some(c), |at| to.chars().nth(at))))
     }),
-    rowwise!("initcap", (text: &str) -> String {
-        let capitalise = |word: &str| {
-            let first = word.chars().next()?;
-            Some(title_case(first) + &word.to_lowercase()[first.to_lowercase().map(char::len_utf8).sum()..])
-        };
-        text.split_inclusive(' ').filter_map(capitalise).collect::<String>()
+    rowwise!("initcap", (text: &str) -> &str => |out| {
+        text.split_inclusive(' ').for_each(|word| push_capitalised(word, out));
+        out.as_str()
     }),
     rowwise!("ascii", (text: &str) -> i32 { text.chars().next().map_or(0, |c| c as i32) }),
-    rowwise!("char chr", (code: i64) -> String { if code < 0 { String::new() } else { char::from(code as u8).to_string() } }),
-    rowwise!("levenshtein", (a: &str, b: &str, max_edits: i32 = i32::MAX) -> i32 {
-        let edits = strsim::levenshtein(a, b) as i32;
-        if edits <= max_edits { edits } else { -1 }
-    }),
+    rowwise!("char chr", (code: i64) -> &str => |out| { collected(out, (code >= 0).then_some(char::from(code as u8))) }),
     rowwise!("quote", (text: &str) -> String { format!("'{}'", text.replace('\'', "\\'")) }),
     scalar("mask", mask),
-    rowwise!("#mask", (text: &str, capital: &str, small: &str, digit: &str, other: &str) -> String {
+    rowwise!("#mask", (text: &str, capital: &str, small: &str, digit: &str, other: &str) -> &str => |out| {
         let kinds = |c: char| [(c.is_uppercase(), capital), (c.is_lowercase(), small), (c.is_ascii_digit() || ('０'..='９').contains(&c), digit)];
         let stand_in = |c: char| kinds(c).into_iter().find(|(is_kind, _)| *is_kind).map_or(other, |(_, own)| own);
-        text.chars().map(|c| stand_in(c).chars().next().unwrap_or(c)).collect::<String>()
+        collected(out, text.chars().map(|c| stand_in(c).chars().next().unwrap_or(c)))
     }),
     scalar("soundex", |call| {
         call.site.library("soundex", vec![call.site.cast(call.take([Text])?[0].clone(), &DataType::Utf8)?])
@@ -175,7 +180,7 @@ fn locate(needle: &str, text: &str, from: i32) -> i32 {
     match from {
         ..1 => 0,
         _ if needle.is_empty() => 1,
-        _ => text[start..].find(needle).map_or(0, |at| characters(&text[..start + at]) + 1),
+        _ => find(&text[start..], needle).map_or(0, |at| characters(&text[..start + at]) + 1),
     }
 }
 
@@ -185,8 +190,97 @@ pub fn bounded(bytes: usize, times: i32) -> Result<usize> {
     if bytes * times > MAX_BYTES { Err(error!("one text may have at most {} MB", MAX_BYTES >> 20)) } else { Ok(times) }
 }
 
-fn padding(text: &str, length: i32, pad: &str) -> Result<String> {
-    Ok(pad.chars().cycle().take(bounded(1, length.saturating_sub(characters(text)))?).collect())
+fn push_padding(text: &str, length: i32, pad: &str, out: &mut String) -> Result<()> {
+    out.extend(pad.chars().cycle().take(bounded(1, length.saturating_sub(characters(text)))?));
+    Ok(())
+}
+
+/// Joins texts in `out`, which is cleared first.
+pub fn joined<'a, 't>(parts: impl Iterator<Item = &'t str>, separator: &str, out: &'a mut String) -> &'a str {
+    out.clear();
+    parts.enumerate().for_each(|(at, part)| {
+        if at > 0 {
+            out.push_str(separator);
+        }
+        out.push_str(part);
+    });
+    out
+}
+
+fn pushed<'a>(out: &'a mut String, last: &str) -> &'a str {
+    out.push_str(last);
+    out
+}
+
+/// Appends characters or texts to `out`, and returns all of it.
+pub fn collected<T>(out: &mut String, parts: impl IntoIterator<Item = T>) -> &str
+where
+    String: Extend<T>,
+{
+    out.extend(parts);
+    out
+}
+
+/// Splits at each separator. An empty one never matches.
+pub fn split<'a>(text: &'a str, separator: &str) -> impl Iterator<Item = &'a str> {
+    let mut rest = Some(text);
+    std::iter::from_fn(move || {
+        let text = rest?;
+        let found = if separator.is_empty() { None } else { find(text, separator) };
+        rest = found.map(|at| &text[at + separator.len()..]);
+        Some(found.map_or(text, |at| &text[..at]))
+    })
+}
+
+/// Returns where `needle` first stands. Unlike `str::find`, it takes no time to prepare a search of a short text.
+#[inline]
+fn find(text: &str, needle: &str) -> Option<usize> {
+    match *needle.as_bytes() {
+        [only] => text.bytes().position(|byte| byte == only),
+        _ => memchr::memmem::find(text.as_bytes(), needle.as_bytes()),
+    }
+}
+
+#[inline]
+fn trim_start<'a>(text: &'a str, set: &str) -> &'a str {
+    match *set.as_bytes() {
+        [only] => &text[text.bytes().take_while(|byte| *byte == only).count()..],
+        _ => text.trim_start_matches(|c| set.contains(c)),
+    }
+}
+
+#[inline]
+fn trim_end<'a>(text: &'a str, set: &str) -> &'a str {
+    match *set.as_bytes() {
+        [only] => &text[..text.len() - text.bytes().rev().take_while(|byte| *byte == only).count()],
+        _ => text.trim_end_matches(|c| set.contains(c)),
+    }
+}
+
+fn recased(batch: &Batch, is_upper: bool) -> Result<ArrayRef> {
+    let texts = batch.columns[0].as_string_view();
+    let mut results = TextBuilder::with_capacity(batch.rows);
+    for text in texts {
+        match text {
+            None => results.push_null(),
+            Some(text) if text.is_ascii() => results.push(text),
+            Some(text) => results.push(&if is_upper { text.to_uppercase() } else { text.to_lowercase() }),
+        }
+    }
+    results.set_ascii_case(is_upper);
+    shared(results.finish())
+}
+
+fn push_capitalised(word: &str, out: &mut String) {
+    let Some(first) = word.chars().next() else { return };
+    if word.is_ascii() {
+        let start = out.len();
+        out.push_str(word);
+        out[start..].make_ascii_lowercase();
+        out[start..=start].make_ascii_uppercase();
+    } else {
+        out.extend([&title_case(first), &word.to_lowercase()[first.to_lowercase().map(char::len_utf8).sum()..]]);
+    }
 }
 
 fn concat(call: Call) -> Result<Value> {
@@ -207,12 +301,12 @@ fn concat(call: Call) -> Result<Value> {
     kernel!(call, "concat", call.many(1, &[], Text)?, TEXT, |batch| {
         let parts: Vec<_> = batch.columns.iter().map(|column| column.as_string_view()).collect();
         let nulls = super::rowwise::any_null(batch.columns);
-        let mut results = StringViewBuilder::with_capacity(batch.rows);
+        let mut results = TextBuilder::with_capacity(batch.rows);
         let mut text = String::new();
         for row in 0..batch.rows {
             text.clear();
             text.extend(parts.iter().map(|part| part.value(row)));
-            results.append_option(nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).then_some(&text));
+            results.push_option(nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).then_some(&text));
         }
         shared(results.finish())
     })
@@ -226,17 +320,17 @@ fn concat_ws(call: Call) -> Result<Value> {
     };
     let arguments = call.many(1, &[Text], Any)?.into_iter().map(typed).collect::<Result<Vec<_>>>()?;
     kernel!(call, "concat_ws", arguments, TEXT, |batch| {
-        let mut results = StringViewBuilder::with_capacity(batch.rows);
-        let mut parts: Vec<&str> = Vec::new();
+        let mut results = TextBuilder::with_capacity(batch.rows);
+        let lists = batch.columns[1..].iter().map(|column| (column.as_list_opt(), column));
+        let arguments: Vec<_> =
+            lists.map(|(list, column)| (list, list.map_or(column, |list| list.values()).as_string_view())).collect();
+        let mut out = String::new();
         for (row, separator) in batch.columns[0].as_string_view().iter().enumerate() {
-            parts.clear();
-            for column in batch.columns[1..].iter().filter(|column| column.is_valid(row)) {
-                let (texts, rows) = column
-                    .as_list_opt()
-                    .map_or((column, row..row + 1), |list| (list.values(), super::arrays::range(list, row)));
-                parts.extend(rows.filter(|&at| texts.is_valid(at)).map(|at| texts.as_string_view().value(at)));
-            }
-            results.append_option(separator.map(|separator| parts.join(separator)));
+            let parts = arguments.iter().flat_map(|(list, texts)| {
+                let rows = list.map_or(row..row + 1, |list| super::arrays::range(list, row));
+                rows.filter(|&at| texts.is_valid(at)).map(|at| texts.value(at))
+            });
+            results.push_option(separator.map(|separator| joined(parts, separator, &mut out)));
         }
         shared(results.finish())
     })

@@ -14,7 +14,7 @@ use datafusion::common::ScalarValue;
 use types::{Strictness, TIMESTAMP};
 
 use super::Wants::{Any, Timestamp};
-use super::rowwise::{Compiled, out_of_range, rowwise, shared};
+use super::rowwise::{Compiled, EpochDays, WallMicros, out_of_range, rowwise, shared};
 use super::{Call, Function, scalar};
 use crate::operators::is_interval;
 use crate::value::{Site, Value};
@@ -39,12 +39,12 @@ pub const FUNCTIONS: &[Function] = &[
     rowwise!("weekofyear", (date: NaiveDate) -> i32 { date.iso_week().week() as i32 }),
     rowwise!("#yearofweek", (date: NaiveDate) -> i32 { date.iso_week().year() }),
     rowwise!("#dayofweek_iso", (date: NaiveDate) -> i32 { date.weekday().number_from_monday() as i32 }),
-    rowwise!("dayname", (date: NaiveDate) -> String { date.weekday().to_string() }),
-    rowwise!("monthname", (date: NaiveDate) -> String { date.format("%b").to_string() }),
-    rowwise!("hour", (time: Wall) -> i32 { time.hour() as i32 }),
-    rowwise!("minute", (time: Wall) -> i32 { time.minute() as i32 }),
-    rowwise!("second", (time: Wall) -> i32 { time.second() as i32 }),
-    rowwise!("#seconds", (time: Wall) -> String { time.format("%S%.6f").to_string() }),
+    rowwise!("dayname", (date: NaiveDate) -> &str { ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"][date.weekday() as usize] }),
+    rowwise!("monthname", (date: NaiveDate) -> &str { chrono::Month::try_from(date.month() as u8).ok().map(|month| &month.name()[..3]) }),
+    rowwise!("hour", (time: WallMicros) -> i32 { time.second_of_day() / 3600 }),
+    rowwise!("minute", (time: WallMicros) -> i32 { time.second_of_day() / 60 % 60 }),
+    rowwise!("second", (time: WallMicros) -> i32 { time.second_of_day() % 60 }),
+    rowwise!("#seconds", (time: WallMicros) -> i64 { time.0.rem_euclid(60 * MICROS_PER_SECOND) }),
     scalar("extract date_part datepart", extract),
     scalar("date_add dateadd date_sub", |call| match &call.take([Any, Any])?[1].data_type {
         days if days.is_numeric() && !(days.is_integer() && days.primitive_width() <= Some(4)) => {
@@ -65,8 +65,11 @@ pub const FUNCTIONS: &[Function] = &[
     }),
     rowwise!("#date_add", (date: NaiveDate, days: i32) -> NaiveDate { add_days(date, days.into())? }),
     rowwise!("#date_sub", (date: NaiveDate, days: i32) -> NaiveDate { add_days(date, -i64::from(days))? }),
-    rowwise!("datediff date_diff", (end: NaiveDate, start: NaiveDate) -> i32 { (end - start).num_days() as i32 }),
-    rowwise!("add_months", (date: NaiveDate, months: i32) -> NaiveDate { add_months(date.into(), months.into())?.date() }),
+    rowwise!("datediff date_diff", (end: EpochDays, start: EpochDays) -> i32 { end.0.wrapping_sub(start.0) }),
+    rowwise!("add_months", (date: NaiveDate, months: i32) -> NaiveDate {
+        let size = Months::new(months.unsigned_abs());
+        if months < 0 { date.checked_sub_months(size) } else { date.checked_add_months(size) }.ok_or_else(out_of_range)?
+    }),
     rowwise!("last_day", (date: NaiveDate) -> NaiveDate { date.with_day(date.num_days_in_month().into()) }),
     rowwise!("next_day", (date: NaiveDate, day: &str) -> NaiveDate {
         let mut days = (0..7).filter_map(|number| Weekday::try_from(number).ok());
@@ -81,24 +84,26 @@ pub const FUNCTIONS: &[Function] = &[
         let months = (month_number(end) - month_number(start)) as f64 + if is_whole { 0.0 } else { (into_month(end) - into_month(start)) / (31.0 * 86_400.0) };
         if rounds { (months * 1e8 + 0.5).floor() / 1e8 } else { months }
     }),
-    rowwise!("trunc", (date: NaiveDate, unit: &str) -> NaiveDate { start_of_period(date, &unit.to_ascii_lowercase()) }),
+    rowwise!("trunc", (date: NaiveDate, period: Rc<Period>) -> NaiveDate { period.first_day(date) }),
     scalar("date_trunc", |call| keeping_kind(call, 1, "#date_trunc")),
-    rowwise!("#date_trunc", (unit: &str, time: Wall) -> Wall {
-        let unit = unit.to_ascii_lowercase();
-        match unit_micros(if unit == "dd" { "day" } else { &unit }).filter(|micros| *micros <= MICROS_PER_DAY) {
-            Some(micros) => Some(time - TimeDelta::microseconds(time.and_utc().timestamp_micros().rem_euclid(micros))),
-            None => start_of_period(time.date(), &unit).map(Wall::from),
+    rowwise!("#date_trunc", (period: Rc<Period>, time: WallMicros) -> WallMicros {
+        match *period {
+            Period::Micros(micros) => Some(WallMicros(time.0.saturating_sub(time.0.rem_euclid(micros)))),
+            _ => {
+                let date = NaiveDate::from_epoch_days(time.0.div_euclid(MICROS_PER_DAY) as i32).ok_or_else(out_of_range)?;
+                period.first_day(date).map(|first| WallMicros(i64::from(first.to_epoch_days()) * MICROS_PER_DAY))
+            }
         }
     }),
     scalar("timestampadd", |call| keeping_kind(call, 2, "#timestampadd")),
-    rowwise!("#timestampadd", (unit: &str, count: i64, time: Wall) -> Wall {
-        match unit_size(unit)? {
+    rowwise!("#timestampadd", (unit: Rc<Size>, count: i64, time: Wall) -> Wall {
+        match *unit {
             Size::Months(months) => add_months(time, count.saturating_mul(months))?,
             Size::Micros(micros) => time.checked_add_signed(TimeDelta::microseconds(count.saturating_mul(micros))).ok_or_else(out_of_range)?,
         }
     }),
-    rowwise!("timestampdiff", (unit: &str, start: Wall, end: Wall) -> i64 {
-        match unit_size(unit)? {
+    rowwise!("timestampdiff", (unit: Rc<Size>, start: Wall, end: Wall) -> i64 {
+        match *unit {
             Size::Micros(micros) => (end - start).num_microseconds().ok_or_else(out_of_range)? / micros,
             Size::Months(months) => {
                 let (whole, rest) = (month_number(end) - month_number(start), (end.day(), end.time()).cmp(&(start.day(), start.time())) as i64);
@@ -116,7 +121,7 @@ pub const FUNCTIONS: &[Function] = &[
         if is_strict { Some(wall?) } else { wall.ok() }.map(|wall| wall + TimeDelta::microseconds((second * 1e6).round() as i64))
     }),
     rowwise!("#instant_in", (time: Wall, zone: Rc<Zone>) -> Instant { zone.utc_at(time)?.and_utc() }),
-    rowwise!("date_format", [zone] (time: Wall, pattern: Rc<Pattern>) -> String { formatted(time, &pattern, zone) }),
+    rowwise!("date_format", [zone] (time: Wall, pattern: Rc<FormatPattern>) -> &str => |out| { pattern.format(time, zone, out) }),
     scalar("to_date", |call| parse(call, DataType::Date32, Strictness::Ansi)),
     scalar("try_to_date", |call| parse(call, DataType::Date32, Strictness::Try)),
     scalar("to_timestamp_ntz", |call| match types::is_text(&call.first_type()) && call.arguments.len() == 1 {
@@ -142,8 +147,8 @@ pub const FUNCTIONS: &[Function] = &[
         let call = call.defaults(0, [now, DEFAULT_PATTERN.into()]);
         site.call("#whole_seconds", vec![parse(call, types::instant(site.zone()), Strictness::Ansi)?])
     }),
-    rowwise!("from_unixtime", [zone] (seconds: i64, pattern: Rc<Pattern> = DEFAULT_PATTERN) -> String {
-        formatted(DateTime::from_timestamp(seconds, 0).ok_or_else(out_of_range)?.with_timezone(&zone).naive_local(), &pattern, zone)
+    rowwise!("from_unixtime", [zone] (seconds: i64, pattern: Rc<FormatPattern> = DEFAULT_PATTERN) -> &str => |out| {
+        pattern.format(DateTime::from_timestamp(seconds, 0).ok_or_else(out_of_range)?.with_timezone(&zone).naive_local(), zone, out)
     }),
     rowwise!("#whole_seconds", (time: Instant) -> i64 { time.timestamp_micros() / MICROS_PER_SECOND }),
     rowwise!("unix_seconds", (time: Instant) -> i64 { time.timestamp() }),
@@ -286,10 +291,24 @@ fn read(text: &str, pattern: &Pattern, is_strict: bool) -> Result<Option<Moment>
     }
 }
 
-fn formatted(time: Wall, pattern: &Pattern, zone: Tz) -> String {
-    let mut text = String::new();
-    pattern.format(time, offset_at_wall(&zone, time), &mut text);
-    text
+/// A pattern by which text is written.
+struct FormatPattern {
+    pattern: Pattern,
+    has_offset: bool,
+}
+
+impl Compiled for FormatPattern {
+    fn compile(text: &str) -> Result<Self> {
+        let pattern = Pattern::new(text)?;
+        Ok(Self { has_offset: pattern.has_offset(), pattern })
+    }
+}
+
+impl FormatPattern {
+    fn format<'a>(&self, time: Wall, zone: Tz, out: &'a mut String) -> &'a str {
+        self.pattern.format(time, if self.has_offset { offset_at_wall(&zone, time) } else { 0 }, out);
+        out
+    }
 }
 
 fn extract(call: Call) -> Result<Value> {
@@ -319,7 +338,10 @@ fn extract(call: Call) -> Result<Value> {
         return super::intervals::extract(call.site, name, time);
     }
     let part = call.site.call(name, vec![call.coerce(time, Timestamp)?])?;
-    if name == "#seconds" { call.site.cast(part, &DataType::Decimal128(8, 6)) } else { Ok(part) }
+    if name != "#seconds" {
+        return Ok(part);
+    }
+    Ok(call.site.retype(call.site.cast(part, &DataType::Decimal128(19, 0))?, DataType::Decimal128(8, 6)))
 }
 
 fn make_date(year: i32, month: i32, day: i32) -> Result<NaiveDate> {
@@ -340,13 +362,40 @@ fn month_number(time: Wall) -> i64 {
     i64::from(time.year()) * 12 + i64::from(time.month())
 }
 
-fn start_of_period(date: NaiveDate, unit: &str) -> Option<NaiveDate> {
-    match unit {
-        "year" | "yyyy" | "yy" => date.with_ordinal(1),
-        "quarter" => NaiveDate::from_ymd_opt(date.year(), date.quarter() * 3 - 2, 1),
-        "month" | "mm" | "mon" => date.with_day(1),
-        "week" => date.week(Weekday::Mon).checked_first_day(),
-        _ => None,
+/// What a date or a time is cut back to the start of.
+enum Period {
+    Year,
+    Quarter,
+    Month,
+    Week,
+    /// A day or a part of one.
+    Micros(i64),
+    Unknown,
+}
+
+impl Compiled for Period {
+    fn compile(text: &str) -> Result<Self> {
+        Ok(match text.to_ascii_lowercase().as_str() {
+            "year" | "yyyy" | "yy" => Self::Year,
+            "quarter" => Self::Quarter,
+            "month" | "mm" | "mon" => Self::Month,
+            "week" => Self::Week,
+            "dd" => Self::Micros(MICROS_PER_DAY),
+            other => unit_micros(other).map_or(Self::Unknown, Self::Micros),
+        })
+    }
+}
+
+impl Period {
+    /// Returns None unless the period is longer than a day.
+    fn first_day(&self, date: NaiveDate) -> Option<NaiveDate> {
+        match self {
+            Self::Year => date.with_ordinal(1),
+            Self::Quarter => NaiveDate::from_ymd_opt(date.year(), date.quarter() * 3 - 2, 1),
+            Self::Month => date.with_day(1),
+            Self::Week => date.week(Weekday::Mon).checked_first_day(),
+            Self::Micros(_) | Self::Unknown => None,
+        }
     }
 }
 
@@ -368,12 +417,14 @@ fn unit_micros(unit: &str) -> Option<i64> {
     })
 }
 
-fn unit_size(unit: &str) -> Result<Size> {
-    Ok(match unit.to_ascii_lowercase().as_str() {
-        "year" => Size::Months(12),
-        "quarter" => Size::Months(3),
-        "month" => Size::Months(1),
-        other if let Some(micros) = unit_micros(other) => Size::Micros(micros),
-        _ => bail!("`{unit}` is not a unit of time, such as day or minute"),
-    })
+impl Compiled for Size {
+    fn compile(unit: &str) -> Result<Self> {
+        Ok(match unit.to_ascii_lowercase().as_str() {
+            "year" => Self::Months(12),
+            "quarter" => Self::Months(3),
+            "month" => Self::Months(1),
+            other if let Some(micros) = unit_micros(other) => Self::Micros(micros),
+            _ => bail!("`{unit}` is not a unit of time, such as day or minute"),
+        })
+    }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use base::Result;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::functions_window::{cume_dist, lead_lag, nth_value, ntile, rank, row_number};
-use datafusion::logical_expr::WindowUDF;
+use datafusion::logical_expr::{WindowUDF, cast};
 
 use super::Wants::{Any, Long};
 use super::{Aggregation, Function, Kind};
@@ -53,5 +53,6 @@ pub const FUNCTIONS: &[Function] = &[
 
 fn number(it: &mut Aggregation, function: Arc<WindowUDF>, arguments: Vec<Value>) -> Result<Value> {
     let number = it.over(function.into(), arguments, DataType::UInt64);
-    it.call.site.cast(number, &DataType::Int32)
+    // The optimiser can see through DataFusion's own cast, and so finds a filter that keeps the first rows.
+    Ok(Value::new(cast(number.expr, DataType::Int32), DataType::Int32))
 }

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use base::{Result, error};
-use datafusion::arrow::array::{ArrayRef, AsArray, Decimal128Array};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, Decimal128Array};
+use datafusion::arrow::buffer::NullBuffer;
 use datafusion::arrow::datatypes::{DataType, Decimal128Type, i256};
 use types::format;
 
@@ -90,6 +91,25 @@ fn compute(batch: &Batch, operation: Arithmetic) -> Result<ArrayRef> {
         let outcome = if excess == i256::ONE { outcome } else { divide(outcome, excess)? };
         outcome.to_i128().filter(|outcome| outcome.unsigned_abs() < limit)
     };
+    let outcome = match [left_factor, right_factor, excess].map(|factor| factor.to_i128()) {
+        [Some(left_factor), Some(right_factor), Some(1)] if operation != Arithmetic::Divide => {
+            let narrow = Narrow { left, right, left_factor, right_factor, limit };
+            match operation {
+                Arithmetic::Add => narrow.apply(i128::checked_add),
+                Arithmetic::Subtract => narrow.apply(i128::checked_sub),
+                Arithmetic::Multiply => narrow.apply(product),
+                _ => None,
+            }
+        }
+        [Some(left_factor), Some(right_factor), Some(1)] => {
+            Narrow { left, right, left_factor, right_factor, limit }.apply(types::divide_rounding)
+        }
+        [Some(1), Some(1), Some(excess)] if operation == Arithmetic::Multiply => {
+            let narrow = Narrow { left, right, left_factor: 1, right_factor: 1, limit };
+            narrow.apply(|a, b| types::divide_rounding(product(a, b)?, excess))
+        }
+        _ => None,
+    };
     let failure = |row: usize| match right.value(row) {
         0 => division_by_zero(),
         _ => error!(
@@ -99,10 +119,53 @@ fn compute(batch: &Batch, operation: Arithmetic) -> Result<ArrayRef> {
             format::value(right, row)
         ),
     };
-    let results = left
-        .iter()
-        .zip(right)
-        .enumerate()
-        .map(|(row, (a, b))| a.zip(b).map(|(a, b)| exact(a, b).ok_or_else(|| failure(row))).transpose());
-    Ok(Arc::new(results.collect::<Result<Decimal128Array>>()?.with_data_type(batch.result_type.clone())))
+    let wide = || {
+        let pairs = left.iter().zip(right).enumerate();
+        pairs.map(|(row, (a, b))| a.zip(b).map(|(a, b)| exact(a, b).ok_or_else(|| failure(row))).transpose()).collect()
+    };
+    let results: Result<Decimal128Array> = outcome.map_or_else(wide, Ok);
+    Ok(Arc::new(results?.with_data_type(batch.result_type.clone())))
+}
+
+/// Multiplies. Most decimals fit in 64 bits, and then need no check for overflow.
+#[inline]
+fn product(a: i128, b: i128) -> Option<i128> {
+    match (i64::try_from(a), i64::try_from(b)) {
+        (Ok(a), Ok(b)) => Some(i128::from(a) * i128::from(b)),
+        _ => a.checked_mul(b),
+    }
+}
+
+/// An operation in 128 bits, which is several times as fast as one in 256.
+struct Narrow<'a> {
+    left: &'a Decimal128Array,
+    right: &'a Decimal128Array,
+    left_factor: i128,
+    right_factor: i128,
+    limit: u128,
+}
+
+impl Narrow<'_> {
+    /// Returns None if any row fails.
+    fn apply(&self, operation: impl Fn(i128, i128) -> Option<i128>) -> Option<Decimal128Array> {
+        if (self.left_factor, self.right_factor) == (1, 1) {
+            return self.apply_to_each(operation);
+        }
+        self.apply_to_each(|a, b| operation(product(a, self.left_factor)?, product(b, self.right_factor)?))
+    }
+
+    fn apply_to_each(&self, operation: impl Fn(i128, i128) -> Option<i128>) -> Option<Decimal128Array> {
+        let nulls = NullBuffer::union(self.left.nulls(), self.right.nulls());
+        let mut has_failed = false;
+        let pairs = self.left.values().iter().zip(self.right.values()).enumerate();
+        let results = pairs.map(|(row, (a, b))| match operation(*a, *b) {
+            Some(result) if result.unsigned_abs() < self.limit => result,
+            _ => {
+                has_failed |= nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
+                0
+            }
+        });
+        let results: Vec<_> = results.collect();
+        (!has_failed).then(|| Decimal128Array::new(results.into(), nulls))
+    }
 }

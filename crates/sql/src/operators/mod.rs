@@ -33,7 +33,8 @@ pub fn division_by_zero() -> Error {
 }
 
 fn checked(batch: &Batch, operation: fn(&dyn Datum, &dyn Datum) -> Result<ArrayRef, ArrowError>) -> Result<ArrayRef> {
-    operation(&batch.columns[0], &batch.columns[1]).map_err(|error| match error {
+    // With two constants, Arrow would give one row.
+    operation(&batch.columns[0], &*batch.datum(1)).map_err(|error| match error {
         ArrowError::DivideByZero => division_by_zero(),
         ArrowError::ArithmeticOverflow(detail) => error!(
             "overflow of {} in {}",
@@ -49,8 +50,8 @@ fn checked(batch: &Batch, operation: fn(&dyn Datum, &dyn Datum) -> Result<ArrayR
 fn nonzero_divisor<'a>(batch: &'a Batch<'a>) -> Result<&'a Batch<'a>> {
     let zero = ScalarValue::new_zero(batch.columns[1].data_type())?.to_scalar()?;
     let is_zero = cmp::eq(&operators::normalise(&batch.columns[1])?, &zero)?;
-    let divides_by_zero =
-        is_zero.iter().enumerate().any(|(row, is_zero)| is_zero == Some(true) && batch.columns[0].is_valid(row));
+    let is_divided = |row: usize| batch.columns.iter().all(|column| column.is_valid(row));
+    let divides_by_zero = is_zero.values().set_indices().any(is_divided);
     if divides_by_zero { Err(division_by_zero()) } else { Ok(batch) }
 }
 

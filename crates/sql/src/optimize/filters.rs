@@ -11,9 +11,12 @@ use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 use super::simplify::simplify;
 use crate::kernel::may_fail;
-use crate::value::Value;
+use crate::value::count_parts;
 
 const MAX_PARTS_PAST_CUT: usize = 16;
+/// A projection's expression is copied to each place where a condition reads it, so a condition can double with each
+/// projection that it passes. It stays above one that would add more parts than this.
+const MAX_ADDED_PARTS: usize = 40;
 
 #[derive(Debug)]
 pub struct PushDownFilters;
@@ -42,9 +45,8 @@ impl OptimizerRule for PushDownFilters {
         for condition in conditions {
             // On its way here a condition may have had constants put in the place of columns.
             for condition in split_conjunction_owned(simplify(condition, input.schema())?.data) {
-                let is_too_large = is_cut
-                    && Value::boolean(condition.clone()).count_parts(|part| part.as_literal().is_none())
-                        > MAX_PARTS_PAST_CUT;
+                let is_too_large = (is_cut && parts(&condition) > MAX_PARTS_PAST_CUT)
+                    || added_parts(&condition, &input)? > MAX_ADDED_PARTS;
                 // A join would test a volatile condition on both its sides, and a grouping for each row of a group.
                 if is_total || is_too_large || condition.is_volatile() || (is_guarded && may_fail(&condition)) {
                     is_guarded = true;
@@ -61,6 +63,20 @@ impl OptimizerRule for PushDownFilters {
         };
         filtered(below, staying).map(Transformed::yes)
     }
+}
+
+fn parts(expression: &Expr) -> usize {
+    count_parts(expression, |part| !matches!(part, Expr::Literal(..) | Expr::Alias(_)))
+}
+
+/// Returns how many parts a condition would gain by moving below `input`.
+fn added_parts(condition: &Expr, input: &LogicalPlan) -> Result<usize> {
+    let LogicalPlan::Projection(projection) = input else { return Ok(0) };
+    let mut added = 0;
+    for (column, uses) in condition.column_refs_counts() {
+        added += parts(&projection.expr[projection.schema.index_of_column(column)?]).saturating_sub(1) * uses;
+    }
+    Ok(added)
 }
 
 /// Takes the filters off the top of a plan. Returns their conditions, the first to be tested first, and the rest.

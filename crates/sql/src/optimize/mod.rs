@@ -8,9 +8,11 @@
 //! - `EliminateDuplicatedExpr` and `EliminateJoin` rely on functional dependencies: see [`ForgetDependencies`].
 //! - The other rules would change no plan that the binder makes.
 
+mod estimate;
+mod explodes;
 mod filters;
 mod guards;
-mod join_keys;
+mod joins;
 mod lambdas;
 mod simplify;
 
@@ -38,7 +40,7 @@ use datafusion::optimizer::scalar_subquery_to_join::ScalarSubqueryToJoin;
 use datafusion::optimizer::{ApplyOrder, Optimizer, OptimizerConfig, OptimizerRule};
 use filters::PushDownFilters;
 use guards::OrderConditions;
-use join_keys::ExtractPlainKeys;
+use joins::{ExtractPlainKeys, order_joins};
 use lambdas::CaptureOnce;
 use simplify::Simplify;
 
@@ -81,10 +83,12 @@ pub fn optimizer_rules(optimizes: bool) -> Vec<Rule> {
 /// Readies a plan that has been through [`optimizer_rules`] for the physical planner.
 pub fn finish_plan(mut plan: LogicalPlan, optimizes: bool, config: &dyn OptimizerConfig) -> Result<LogicalPlan> {
     if optimizes {
+        plan = order_joins(plan)?.data;
         // What a filter's first condition computes is computed for all rows, so the guards must be in front by now.
         let rules: Vec<Rule> = vec![
             Arc::new(ExtractEquijoinPredicate::new()),
             Arc::new(OrderConditions),
+            Arc::new(explodes::MeasureBeforeExplode),
             Arc::new(CommonSubexprEliminate::new()),
             Arc::new(ForgetDependencies),
             Arc::new(OptimizeProjections::new()),

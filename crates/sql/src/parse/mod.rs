@@ -19,6 +19,10 @@ pub fn expression(sql: &Text) -> Result<Expr> {
     parse(sql, |parser| parser.parse_expr())
 }
 
+pub fn expressions(sql: &Text) -> Result<Vec<Expr>> {
+    parse(sql, |parser| parser.parse_comma_separated(Parser::parse_expr))
+}
+
 pub fn select_list(sql: &Text) -> Result<Vec<SelectItem>> {
     parse(sql, |parser| parser.parse_projection())
 }
@@ -30,6 +34,10 @@ pub fn check_query(sql: &Text) -> Result<()> {
 
 pub fn check_expression(sql: &Text) -> Result<()> {
     expression(sql).map(drop)
+}
+
+pub fn check_expressions(sql: &Text) -> Result<()> {
+    expressions(sql).map(drop)
 }
 
 pub fn check_select_list(sql: &Text) -> Result<()> {

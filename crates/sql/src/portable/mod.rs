@@ -17,8 +17,7 @@ use datafusion::functions_window::all_default_window_functions;
 use datafusion::logical_expr::{AggregateUDF, Extension, HigherOrderUDF, LogicalPlan, ScalarUDF, WindowUDF};
 use datafusion_proto::logical_plan::LogicalExtensionCodec;
 use runtime::{external, wire};
-use windows::PortableWindow;
-pub use windows::for_cluster;
+pub use windows::{PortableWindow, for_cluster};
 
 use crate::functions::{Apply, LIBRARY_SCALARS, Recomputed, Sketch};
 use crate::kernel::Kernel;
@@ -97,7 +96,10 @@ fn encode_aggregate(function: &AggregateUDF) -> Result<Vec<u8>> {
     } else {
         // The optimiser may have marked the function's input as sorted, so only its name and Rust type are compared.
         let kind = |function: &AggregateUDF| (function.inner().as_ref() as &dyn Any).type_id();
-        let is_it = |known: &AggregateUDF| known.name() == function.name() && kind(known) == kind(function);
+        // An alias of `array_agg` is only a hint, which executors have no use for.
+        let is_list = function.name() == "array_agg";
+        let is_it =
+            |known: &AggregateUDF| known.name() == function.name() && (is_list || kind(known) == kind(function));
         tagged(LIBRARY, wire::encode(&position(&AGGREGATES, function.name(), is_it)?)?)
     })
 }
@@ -112,7 +114,7 @@ fn decode_aggregate(bytes: &[u8]) -> Result<Arc<AggregateUDF>> {
 }
 
 fn encode_window(function: &WindowUDF) -> Result<Vec<u8>> {
-    let Some(PortableWindow { function, ignores_nulls }) = function.inner().downcast_ref() else {
+    let Some(PortableWindow { function, ignores_nulls, .. }) = function.inner().downcast_ref() else {
         bail!("executors lack the function `{}`", function.name());
     };
     wire::encode(&(position(&WINDOWS, function.name(), |known| known == &**function)?, ignores_nulls))
@@ -120,7 +122,7 @@ fn encode_window(function: &WindowUDF) -> Result<Vec<u8>> {
 
 fn decode_window(bytes: &[u8]) -> Result<Arc<WindowUDF>> {
     let (position, ignores_nulls) = wire::decode(bytes)?;
-    Ok(Arc::new(PortableWindow { function: at(&WINDOWS, position)?, ignores_nulls }.into()))
+    Ok(Arc::new(PortableWindow::new(at(&WINDOWS, position)?, ignores_nulls).into()))
 }
 
 fn write(encoded: Result<Vec<u8>>, out: &mut Vec<u8>) -> DataFusionResult<()> {

@@ -1,4 +1,4 @@
-//! DataFusion's encoding of a window leaves out `ignore nulls`, `filter`, and that the optimiser has reversed it.
+//! DataFusion's encoding of a window leaves out `ignore nulls`, and that the optimiser has reversed it.
 
 use std::sync::Arc;
 
@@ -7,7 +7,7 @@ use datafusion::arrow::compute::SortOptions;
 use datafusion::arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result as DataFusionResult;
-use datafusion::logical_expr::expr::{NullTreatment, WindowFunction};
+use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::function::{ExpressionArgs, PartitionEvaluatorArgs, WindowUDFFieldArgs};
 use datafusion::logical_expr::{
     Expr, LogicalPlan, PartitionEvaluator, Signature, WindowFunctionDefinition, WindowUDF, WindowUDFImpl,
@@ -19,19 +19,26 @@ use datafusion::physical_expr::PhysicalExpr;
 pub struct PortableWindow {
     pub function: Arc<WindowUDF>,
     pub ignores_nulls: bool,
+    /// The `execution` crate learns the setting from this, since DataFusion's physical plan hides it.
+    name: String,
 }
 
-/// Rewrites an optimised plan so that it means the same after encoding. Fails if a window has `filter`.
+impl PortableWindow {
+    pub fn new(function: Arc<WindowUDF>, ignores_nulls: bool) -> Self {
+        let name = [function.name(), if ignores_nulls { " ignore nulls" } else { "" }].concat();
+        Self { function, ignores_nulls, name }
+    }
+}
+
+/// Rewrites an optimised plan so that it means the same after encoding.
 pub fn for_cluster(plan: LogicalPlan) -> Result<LogicalPlan> {
     let fix = |expression: Expr| {
         let Expr::WindowFunction(call) = expression else { return Ok(Transformed::no(expression)) };
         let WindowFunction { mut fun, params } = *call;
-        if params.filter.is_some() {
-            return Err(runtime::external(base::error!("it has a window with `filter`")));
-        }
-        if let WindowFunctionDefinition::WindowUDF(function) = &mut fun {
-            let ignores_nulls = params.null_treatment == Some(NullTreatment::IgnoreNulls);
-            *function = Arc::new(PortableWindow { function: function.clone(), ignores_nulls }.into());
+        if let WindowFunctionDefinition::WindowUDF(function) = &mut fun
+            && function.inner().downcast_ref::<PortableWindow>().is_none()
+        {
+            *function = Arc::new(PortableWindow::new(function.clone(), false).into());
         }
         Ok(Transformed::yes(WindowFunction { fun, params }.into()))
     };
@@ -40,7 +47,7 @@ pub fn for_cluster(plan: LogicalPlan) -> Result<LogicalPlan> {
 
 impl WindowUDFImpl for PortableWindow {
     fn name(&self) -> &str {
-        self.function.name()
+        &self.name
     }
 
     fn signature(&self) -> &Signature {

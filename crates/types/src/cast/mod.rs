@@ -1,5 +1,6 @@
 //! Casts by Spark's rules. Arrow's own turn failures into nulls, and read and write text differently.
 
+mod decimal;
 mod parse;
 
 use std::sync::Arc;
@@ -8,16 +9,16 @@ use base::time::{MICROS_PER_DAY, MICROS_PER_SECOND, Tz, offset_at_wall};
 use base::{Error, Result, error, names};
 use chrono::{DateTime, Offset, TimeZone};
 use datafusion::arrow::array::{
-    Array, ArrayRef, AsArray, Int64Array, ListArray, MapArray, StringViewBuilder, StructArray, make_array,
-    new_null_array,
+    Array, ArrayRef, AsArray, Int64Array, ListArray, MapArray, StructArray, make_array, new_null_array,
 };
 use datafusion::arrow::compute::kernels::cmp::distinct;
 use datafusion::arrow::compute::{cast, nullif};
 use datafusion::arrow::datatypes::{DataType, Date32Type, Float64Type, Int64Type, TimeUnit};
 
+pub use self::decimal::{divide_rounding, scaled_double};
 use crate::format::{self, Style};
 use crate::spark::{self, is_binary, is_date_or_time, is_text};
-use crate::{Spellings, compact};
+use crate::{Spellings, TextBuilder, compact};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Strictness {
@@ -136,12 +137,20 @@ impl Caster {
         })
     }
 
+    fn is_utc(&self) -> bool {
+        matches!(self.zone, Tz::UTC | Tz::Etc__UTC)
+    }
+
     /// Converts between types that are neither text nor nested.
     fn convert(&self, array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         use DataType::*;
         let from = array.data_type();
         let rounding = Self { strictness: Strictness::Ansi, ..self.clone() };
+        if let Some(converted) = decimal::quickly(array, to) {
+            return Ok(converted);
+        }
         Ok(match (from, to) {
+            _ if from == to => array.clone(),
             (Float32, Decimal128(..)) if self.strictness != Strictness::Exact => {
                 self.convert(&cast(array, &Float64)?, to)?
             }
@@ -192,6 +201,7 @@ impl Caster {
                 let wall = ticks(&self.convert(array, &spark::TIMESTAMP)?)?;
                 Arc::new(wall.unary::<_, Date32Type>(|micros| micros.div_euclid(MICROS_PER_DAY) as i32))
             }
+            (Timestamp(unit, _), Timestamp(to_unit, _)) if unit == to_unit && self.is_utc() => retype(array, to)?,
             (Timestamp(unit, from_zone), Timestamp(to_unit, to_zone)) => {
                 let (per_second, to_per_second) = (spark::ticks_per_second(*unit), spark::ticks_per_second(*to_unit));
                 let shift = |ticks: i64| {
@@ -225,13 +235,13 @@ pub fn retype(array: &dyn Array, to: &DataType) -> Result<ArrayRef> {
 
 fn to_text(array: &dyn Array, style: Style) -> Result<ArrayRef> {
     let writer = format::writer(array, &style.into())?;
-    let mut text = StringViewBuilder::with_capacity(array.len());
+    let mut text = TextBuilder::with_capacity(array.len());
     let mut buffer = Vec::new();
     for row in 0..array.len() {
         buffer.clear();
         match writer.write(row, &mut buffer) {
-            true => text.append_value(String::from_utf8_lossy(&buffer)),
-            false => text.append_null(),
+            true => text.push(&String::from_utf8_lossy(&buffer)),
+            false => text.push_null(),
         }
     }
     Ok(Arc::new(text.finish()))

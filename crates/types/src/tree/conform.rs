@@ -8,6 +8,7 @@ use datafusion::arrow::array::{
 };
 use datafusion::arrow::compute::{nullif, take};
 use datafusion::arrow::datatypes::{DataType, Field, Fields};
+use foldhash::{HashMap, HashSet};
 
 use crate::{Caster, first_lost, spark};
 
@@ -45,7 +46,8 @@ pub fn conform(array: &ArrayRef, to: &DataType, caster: &Caster, value_tag: Opti
         }
         (DataType::List(_), _) if value_tag.is_some() => inner(&only_elements(array.as_list())?, to)?,
         (DataType::Struct(own), DataType::Struct(fields)) => {
-            let column = |field: &Arc<Field>| match position(own, field.name(), fields) {
+            let positions = Positions::new(own, fields);
+            let column = |field: &Arc<Field>| match positions.of(field.name()) {
                 Some(at) => inner(array.as_struct().column(at), field.data_type())
                     .map_err(|error| error.within(format_args!("`{}`", field.name()))),
                 None => Ok(new_null_array(field.data_type(), array.len())),
@@ -74,10 +76,24 @@ pub fn conform(array: &ArrayRef, to: &DataType, caster: &Caster, value_tag: Opti
     })
 }
 
-/// Finds the field `name` in `own`. It may differ in case, unless `wanted` has a field of that other spelling too.
-fn position(own: &Fields, name: &str, wanted: &Fields) -> Option<usize> {
-    let is_unclaimed = |spelling: &str| names::same(spelling, name) && wanted.find(spelling).is_none();
-    own.find(name).map(|(at, _)| at).or_else(|| own.iter().position(|field| is_unclaimed(field.name())))
+/// Finds fields by name. A name may differ in case, unless a wanted field has that other spelling too.
+struct Positions<'a> {
+    exact: HashMap<&'a str, usize>,
+    /// The fields that are not wanted under their own spelling.
+    unclaimed: Vec<(&'a str, usize)>,
+}
+
+impl<'a> Positions<'a> {
+    fn new(own: &'a Fields, wanted: &Fields) -> Self {
+        let wanted: HashSet<_> = wanted.iter().map(|field| field.name().as_str()).collect();
+        let named = own.iter().map(|field| field.name().as_str()).zip(0..);
+        Self { exact: named.clone().collect(), unclaimed: named.filter(|(name, _)| !wanted.contains(name)).collect() }
+    }
+
+    fn of(&self, name: &str) -> Option<usize> {
+        let in_another_case = || self.unclaimed.iter().find(|(own, _)| names::same(own, name)).map(|(_, at)| at);
+        self.exact.get(name).or_else(in_another_case).copied()
+    }
 }
 
 fn only_elements(list: &ListArray) -> Result<ArrayRef> {

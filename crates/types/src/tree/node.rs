@@ -133,6 +133,12 @@ impl Node {
         self.rows
     }
 
+    /// Returns how many fields the node has, if it holds structs, and otherwise 1.
+    #[inline]
+    pub fn width(&self) -> usize {
+        if let Body::Struct(all) = &self.body { all.fields.len() } else { 1 }
+    }
+
     /// Fills the rows before `rows` with nulls.
     #[inline]
     pub fn pad(&mut self, rows: usize) {
@@ -161,7 +167,7 @@ impl Node {
 
     #[inline(always)]
     pub(super) fn push_integer(&mut self, row: usize, integer: i64) {
-        match self.open(row, || Body::Integers(Int64Builder::new())) {
+        match self.open(row, || Body::Integers(Int64Builder::with_capacity(0))) {
             Body::Integers(integers) => integers.append_value(integer),
             _ => self.push_digits(row, integer),
         }
@@ -180,7 +186,7 @@ impl Node {
     /// still change the node's type.
     #[inline]
     pub fn push_text(&mut self, row: usize, source: &str, text: &str, spelling: impl FnOnce() -> Spelling) {
-        let body = self.open(row, || Body::Text(TextBuilder::with_capacity(1024), Spelling::Nothing));
+        let body = self.open(row, || Body::Text(TextBuilder::with_capacity(0), Spelling::Nothing));
         if let Body::Integers(integers) = body {
             *body = as_text(integers);
         }
