@@ -49,5 +49,5 @@ impl PhysicalOptimizerRule for UseNativeSteps {
 
 /// Makes the replacements that need DataFusion's optimiser to have run.
 pub fn finish(plan: Plan) -> datafusion::error::Result<Plan> {
-    plan.transform_up(|node| sort::by_ranges(node).transform_data(join::with_spilling)).data()
+    plan.transform_up(|node| sort::by_ranges(node)?.transform_data(join::with_spilling)).data()
 }

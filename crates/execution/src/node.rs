@@ -12,15 +12,13 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::coop::make_cooperative;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties,
 };
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use operators::keyed::Batches;
-use runtime::external;
+use runtime::for_datafusion;
 
 pub type Plan = Arc<dyn ExecutionPlan>;
 
@@ -143,37 +141,4 @@ pub fn partition_count(plan: &Plan) -> usize {
 pub fn streams_of(plan: &Plan, context: &Arc<TaskContext>) -> Result<Vec<Batches>> {
     let start = |partition| Ok(plan.execute(partition, context.clone())?.err_into().boxed());
     (0..partition_count(plan)).map(start).collect()
-}
-
-fn for_datafusion(schema: SchemaRef, rows: Batches) -> SendableRecordBatchStream {
-    Box::pin(RecordBatchStreamAdapter::new(schema, rows.map_err(external)))
-}
-
-/// Makes a plan whose one partition gives these rows. It can run only once.
-pub fn plan_of(schema: SchemaRef, rows: Batches) -> Result<Plan> {
-    let partition = Arc::new(StartedStream { schema: schema.clone(), rows: Mutex::new(Some(rows)) });
-    Ok(Arc::new(StreamingTableExec::try_new(schema, vec![partition], None, [], false, None)?))
-}
-
-struct StartedStream {
-    schema: SchemaRef,
-    rows: Mutex<Option<Batches>>,
-}
-
-impl fmt::Debug for StartedStream {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("StartedStream")
-    }
-}
-
-impl PartitionStream for StartedStream {
-    fn schema(&self) -> &SchemaRef {
-        &self.schema
-    }
-
-    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let rows = self.rows.lock().unwrap_or_else(PoisonError::into_inner).take();
-        let used_up = || futures::stream::iter([Err(error!("rows were asked for twice"))]).boxed();
-        for_datafusion(self.schema.clone(), rows.unwrap_or_else(used_up))
-    }
 }

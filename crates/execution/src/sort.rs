@@ -14,17 +14,19 @@ use datafusion::common::utils::memory::get_record_batch_memory_size;
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::physical_expr::LexOrdering;
-use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::replace_children_if_necessary;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::union::UnionExec;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use operators::keyed::{Batches, Members, pick};
+use runtime::plan_of;
 use runtime::{Packed, tasks};
 
 use crate::columns::{concat_columns, evaluate, take_rows};
-use crate::node::{Plan, Step, StepExec, plan_of, streams_of};
+use crate::node::{Plan, Step, StepExec, streams_of};
 use crate::order::RowOrder;
 
 const ROWS_PER_RANGE: usize = 48 << 10;
@@ -35,17 +37,19 @@ const SAMPLES_PER_RANGE: usize = 32;
 struct Sort(LexOrdering);
 
 /// Replaces a sort of all rows. It must be applied to a finished plan.
-pub fn by_ranges(node: Plan) -> Transformed<Plan> {
-    let merge = node.downcast_ref::<SortPreservingMergeExec>().filter(|merge| merge.fetch().is_none());
-    let sort =
-        merge.and_then(|merge| merge.input().downcast_ref::<SortExec>().filter(|sort| sort.expr() == merge.expr()));
-    match sort.filter(|sort| sort.fetch().is_none()) {
-        Some(sort) => Transformed::yes(StepExec::in_place_of(
-            &node,
-            Arc::new(Sort(sort.expr().clone())),
-            vec![sort.input().clone()],
-        )),
-        None => Transformed::no(node),
+pub fn by_ranges(node: Plan) -> datafusion::error::Result<Transformed<Plan>> {
+    let Some(merge) = node.downcast_ref::<SortPreservingMergeExec>() else { return Ok(Transformed::no(node)) };
+    let projection = Some(merge.input()).filter(|input| input.is::<ProjectionExec>());
+    let below = projection.map_or(merge.input(), |projection| projection.children()[0]);
+    // The merge's keys are the sort's, unless the sort leaves out some that are constant in each partition.
+    let is_whole =
+        |sort: &&SortExec| sort.expr().len() == merge.expr().len() && sort.fetch().or(merge.fetch()).is_none();
+    let Some(sort) = below.downcast_ref::<SortExec>().filter(is_whole) else { return Ok(Transformed::no(node)) };
+    let merged: Plan = Arc::new(SortPreservingMergeExec::new(sort.expr().clone(), below.clone()));
+    let sorted = StepExec::in_place_of(&merged, Arc::new(Sort(sort.expr().clone())), vec![sort.input().clone()]);
+    match projection {
+        Some(projection) => replace_children_if_necessary(projection.clone(), vec![sorted]).map(Transformed::yes),
+        None => Ok(Transformed::yes(sorted)),
     }
 }
 

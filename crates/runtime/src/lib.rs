@@ -14,6 +14,7 @@ mod packed;
 pub mod plan;
 mod spill;
 mod spool;
+mod started;
 pub mod step;
 pub mod tasks;
 pub mod wire;
@@ -24,6 +25,7 @@ pub use names::{name_at, stable_hash, unique_name};
 pub use packed::Packed;
 pub use spill::{SpillFile, Spilled, UnnamedSpillFiles, explain_full_disk, memory_limit};
 pub use spool::{Spool, Stored};
+pub use started::{for_datafusion, plan_of};
 
 /// Carries an error through DataFusion. Converting it back gives the same error.
 pub fn external(error: impl Into<base::Error>) -> datafusion::error::DataFusionError {

@@ -62,6 +62,15 @@ impl Stored {
         Box::pin(RecordBatchStreamAdapter::new(schema, futures::stream::iter(batches)))
     }
 
+    /// Returns the bytes that the rows take where they are.
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Memory(batch) => batch.get_array_memory_size(),
+            Self::Packed(packed) => packed.bytes,
+            Self::Disk(spilled) => spilled.bytes,
+        }
+    }
+
     pub fn rows(&self) -> usize {
         match self {
             Self::Memory(batch) => batch.num_rows(),

@@ -135,7 +135,7 @@ impl Kernel {
     }
 
     fn never_fails(&self) -> bool {
-        matches!(&*self.name, "opaque" | "comparable" | "size" | "substring substr" | "left" | "#characters")
+        matches!(&*self.name, "opaque" | "comparable" | "choose" | "size" | "substring substr" | "left" | "#characters")
     }
 
     pub fn encode(&self) -> Result<Vec<u8>> {

@@ -19,6 +19,21 @@ fn tight<T: Copy>(values: Vec<T>) -> Vec<T> {
     if values.capacity() > values.len() + values.len() / 8 { values.as_slice().to_vec() } else { values }
 }
 
+/// Makes the view of a short text from loads that may overlap, which needs few branches on its length.
+#[inline(always)]
+fn inline_view(text: &[u8]) -> u128 {
+    let length = text.len();
+    let word =
+        |at: usize| text[at..].first_chunk().map_or(0, |bytes| u128::from(u32::from_le_bytes(*bytes))) << (8 * at);
+    let byte = |at: usize| u128::from(text[at]) << (8 * at);
+    let bytes = match length {
+        4.. => word(0) | word((length - 4) / 2) | word(length - 4),
+        1.. => byte(0) | byte(length / 2) | byte(length - 1),
+        0 => 0,
+    };
+    bytes << 32 | length as u128
+}
+
 impl TextBuilder {
     pub fn with_capacity(rows: usize) -> Self {
         Self {
@@ -35,7 +50,9 @@ impl TextBuilder {
 
     #[inline]
     pub fn push(&mut self, text: &str) {
-        self.push_from("", text);
+        let view = if text.len() <= INLINE_BYTES { inline_view(text.as_bytes()) } else { self.copied(text.as_bytes()) };
+        self.views.push(view);
+        self.nulls.append_non_null();
     }
 
     /// Appends `text`. This is faster than [`Self::push`] if `text` lies inside `source`, since a fixed number of bytes

@@ -13,6 +13,9 @@ use datafusion::arrow::datatypes::{DataType, Fields, Int64Type, Schema, SchemaRe
 use datafusion::execution::TaskContext;
 use datafusion::functions_aggregate::count::count;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, lit};
+use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr, expressions};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::sorts::sort::SortExec;
 use futures::{StreamExt, TryStreamExt};
 use operators::distinct::{self, DistinctOptions};
 use runtime::plan::{self, Runner, column};
@@ -196,14 +199,14 @@ impl Selection {
         self.sent_positions(columns.len()).into_iter().map(|at| columns[at].clone()).collect()
     }
 
-    /// Returns the columns that are sent, and the rows in their wire types. The rows are sorted by `order` one run at a
-    /// time, which bounds the memory.
+    /// Returns the columns that are sent, and the rows in their wire types. The rows are sorted by `order`, on disk if
+    /// they are many: a server whose index outgrows its memory is many times slower with keys in any other order.
     pub fn on_wire(
         self,
         columns: Vec<Column>,
         order: &[String],
         zone: Tz,
-        context: &TaskContext,
+        context: &Arc<TaskContext>,
     ) -> (Vec<Column>, Batches) {
         let sent = self.sent_positions(columns.len());
         let columns = self.sent(&columns);
@@ -212,7 +215,12 @@ impl Selection {
         let schema = Arc::new(Schema::new(
             columns.iter().map(|column| types::field(&column.name, column.wire_type.clone())).collect::<Vec<_>>(),
         ));
-        let max_bytes = if keys.is_empty() { 1 } else { MAX_RUN_BYTES.min(memory_limit(context) / 4) };
+        let fits =
+            self.batches.iter().map(Stored::bytes).sum::<usize>() <= MAX_RUN_BYTES.min(memory_limit(context) / 4);
+        // Rows that are not sorted in memory pass in runs of one batch.
+        let (keys, disk_keys) = if fits { (keys, Vec::new()) } else { (Vec::new(), keys) };
+        let max_bytes = if keys.is_empty() { 1 } else { usize::MAX };
+        let sent_schema = schema.clone();
         let fitted = columns.clone();
         let mut next = 0;
         let mut first_row = 0;
@@ -253,8 +261,25 @@ impl Selection {
                 (0..schema.fields().len()).map(|at| Ok(interleave(&run.column(at), &run.places[range.clone()])?));
             types::batch(&schema, values.collect::<Result<_>>()?, range.len())
         };
-        (columns, tasks::map_in_order(pieces.try_flatten(), 1, gather).boxed())
+        let batches = tasks::map_in_order(pieces.try_flatten(), 1, gather).boxed();
+        let sorted = sorted_on_disk(batches, sent_schema, &disk_keys, context.clone());
+        (columns, sorted.unwrap_or_else(|error| futures::stream::iter([Err(error)]).boxed()))
     }
+}
+
+/// Sorts rows by the columns at `keys`, if there are any.
+fn sorted_on_disk(rows: Batches, schema: SchemaRef, keys: &[usize], context: Arc<TaskContext>) -> Result<Batches> {
+    let key =
+        |&at: &usize| PhysicalSortExpr::new_default(Arc::new(expressions::Column::new(schema.field(at).name(), at)));
+    let Some(order) = LexOrdering::new(keys.iter().map(key)) else { return Ok(rows) };
+    let compact = rows.map(|batch| types::compact_batch(&batch?)).boxed();
+    let sorted = SortExec::new(order, runtime::plan_of(schema, compact)?).execute(0, context)?;
+    let slices = |batch: RecordBatch| {
+        let rows = batch.num_rows();
+        let step = (SENT_BYTES * rows / batch.get_array_memory_size().max(1)).clamp(1, SENT_ROWS);
+        futures::stream::iter((0..rows).step_by(step).map(move |start| Ok(batch.slice(start, step.min(rows - start)))))
+    };
+    Ok(sorted.err_into::<base::Error>().map_ok(slices).try_flatten().boxed())
 }
 
 impl Run {

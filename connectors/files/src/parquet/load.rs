@@ -28,6 +28,7 @@ use runtime::plan::{self, POSITION, Runner, column};
 use runtime::{Activity, private_name, tasks};
 
 use super::calendar::Legacy;
+use super::flat::FlatSource;
 use super::{convert, estimates, footer, int96, respell, schema};
 use crate::Load;
 use crate::read::Input;
@@ -93,8 +94,12 @@ pub async fn load(load: &Load<'_>) -> Result<LogicalPlan> {
     let columns = LazyLock::new(estimates::of_columns(schema.file_schema().clone(), &footers));
     let footers = Arc::new(footers.into_iter().enumerate().collect());
     let int96 = if unit == TimeUnit::Nanosecond { "ns" } else { "us" };
-    let source =
-        move |activity| ReaderFactory { footers: Arc::clone(&footers), activity }.source(schema.clone(), int96, zone);
+    let source = move |activity, columns: Option<&[usize]>| {
+        let flat = columns.and_then(|columns| FlatSource::of(&schema, columns, &footers, &activity));
+        flat.unwrap_or_else(|| {
+            ReaderFactory { footers: Arc::clone(&footers), activity }.source(schema.clone(), int96, zone)
+        })
+    };
     let recipe = Recipe::new("parquet", load, &int96)?;
     let scan = plan::scan_as(
         plan::COLUMNAR,

@@ -1,4 +1,4 @@
-//! Parquet. A [`load`] uses DataFusion's reader, and [`mod@write`] encodes the pages itself.
+//! Parquet. A [`load`] scans with the [`flat`] reader where it can and with DataFusion's otherwise, and [`mod@write`] encodes the pages itself.
 
 mod append;
 mod bits;
@@ -7,6 +7,7 @@ mod chunk;
 pub mod convert;
 mod dictionary;
 mod estimates;
+mod flat;
 mod footer;
 mod int96;
 mod levels;

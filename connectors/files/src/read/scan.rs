@@ -55,8 +55,9 @@ impl Part {
     }
 }
 
-/// Makes the source that reads the parts, given where to count what it reads.
-pub type MakeSource = Box<dyn Fn(Arc<Activity>) -> Arc<dyn FileSource> + Send + Sync>;
+/// Makes the source that reads the parts, given where to count what it reads. It is told the columns that will be read,
+/// unless the plan goes to a cluster.
+pub type MakeSource = Box<dyn Fn(Arc<Activity>, Option<&[usize]>) -> Arc<dyn FileSource> + Send + Sync>;
 
 pub struct FileTable {
     pub schema: SchemaRef,
@@ -119,7 +120,9 @@ impl TableProvider for FileTable {
         let with_recipe = |part: &PartitionedFile| part.clone().with_extension(self.recipe.clone());
         let groups = self.parts.chunks(self.parts.len().div_ceil(threads).max(1));
         let groups = groups.map(|parts| parts.iter().map(with_recipe).collect::<FileGroup>());
-        let config = FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), (self.source)(activity))
+        let columns = projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
+        let source = (self.source)(activity, (!runtime::step::is_for_cluster(session)).then_some(&columns));
+        let config = FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), source)
             .with_file_groups(groups.collect())
             .with_statistics(Statistics { num_rows: self.rows, ..Statistics::new_unknown(&self.schema) })
             .with_projection_indices(projection.cloned())?
@@ -167,7 +170,7 @@ impl TextSource {
             parts: parts.into_iter().map(planned).collect::<Result<_>>()?,
             rows: Precision::Inexact(rows),
             columns: LazyLock::new(Box::new(Vec::new)),
-            source: Box::new(move |activity| Self::of(decoder.clone(), schema.clone(), activity)),
+            source: Box::new(move |activity, _| Self::of(decoder.clone(), schema.clone(), activity)),
             recipe,
         }))
     }

@@ -19,10 +19,11 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Exe
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt};
 use operators::keyed::Batches;
+use runtime::plan_of;
 
 use super::BuildSide;
 use crate::columns::Expression;
-use crate::node::{Plan, Step, StepExec, partition_count, plan_of, streams_of};
+use crate::node::{Plan, Step, StepExec, partition_count, streams_of};
 
 #[derive(Debug)]
 struct SpillingJoin(HashJoinExec);

@@ -29,10 +29,11 @@ use functions::{Function, Ranking};
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use operators::keyed::{self, Batches, Bucket, Groups, Keyed, pick};
+use runtime::plan_of;
 use sorted::Sorted;
 
 use crate::columns::{Columns, Expression, columns_at};
-use crate::node::{Plan, Step, StepExec, plan_of, streams_of};
+use crate::node::{Plan, Step, StepExec, streams_of};
 use crate::order::RowOrder;
 
 #[derive(Clone, Debug)]

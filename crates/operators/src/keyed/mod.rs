@@ -19,10 +19,10 @@ use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::compute::take_record_batch;
 use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 pub use groups::{Groups, Members};
 pub use key::{hashes_of, normalise};
+pub use runtime::step::Batches;
 use runtime::{Spilled, memory_limit, tasks};
 use scatter::Scatter;
 use tokio::sync::mpsc;
@@ -66,9 +66,6 @@ pub trait Keyed: Send + Sync {
         Ok(None)
     }
 }
-
-/// Rows that are computed as they are asked for.
-pub type Batches = BoxStream<'static, Result<RecordBatch>>;
 
 pub fn from_datafusion(inputs: Vec<SendableRecordBatchStream>) -> Vec<Batches> {
     inputs.into_iter().map(|input| input.err_into().boxed()).collect()

@@ -400,6 +400,7 @@ fn total(it: &mut Aggregation, strictness: Strictness) -> Result<Value> {
             let wide = batch.columns[0].as_primitive::<Int64Type>().unary::<_, Decimal128Type>(i128::from);
             Ok(Arc::new(wide.with_data_type(batch.result_type.clone())))
         }),
+        _ if value.data_type == added_type => value,
         _ => Value::new(cast(value.expr, added_type.clone()), added_type),
     };
     let sum = it.compute(sum::sum_udaf(), vec![added], sum_type);

@@ -115,20 +115,22 @@ fn json_tuple(batch: &Batch) -> Result<ArrayRef> {
     let mut columns: Vec<_> = names.iter().map(|_| TextBuilder::with_capacity(batch.rows)).collect();
     let (mut tape, mut out) = (Tape::default(), String::new());
     for (row, text) in batch.columns[0].as_string_view().iter().enumerate() {
-        if let Some(Json::Object(members)) = text.and_then(|text| tape.parse(text, ControlCharacters)) {
-            for (name, value) in members.filter(|(_, value)| !matches!(value, Json::Null)) {
-                for (names, column) in names.iter().zip(&mut columns) {
-                    if names.is_valid(row) && names.value(row) == name {
-                        // The last member of a name counts.
-                        column.truncate(row);
-                        out.clear();
-                        value.push_unquoted(&mut out);
-                        column.push(&out);
-                    }
+        let members = match text.and_then(|text| tape.parse(text, ControlCharacters)) {
+            Some(Json::Object(members)) => Some(members),
+            _ => None,
+        };
+        for (names, column) in names.iter().zip(&mut columns) {
+            let named = members.filter(|_| names.is_valid(row)).map(|members| members.named(names.value(row)));
+            match named.and_then(|values| values.filter(|value| !matches!(value, Json::Null)).last()) {
+                None => column.push_null(),
+                Some(Json::Text(text)) => column.push(&text),
+                Some(other) => {
+                    out.clear();
+                    other.push(&mut out);
+                    column.push(&out);
                 }
             }
         }
-        columns.iter_mut().for_each(|column| column.pad(row + 1));
     }
     let columns = columns.into_iter().map(|column| shared(column.finish())).collect::<Result<_>>()?;
     shared(StructArray::try_new(fields.clone(), columns, None)?)

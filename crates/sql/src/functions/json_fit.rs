@@ -41,7 +41,7 @@ impl Fitter {
             (Json::Object(members), DataType::Struct(fields)) => {
                 out.push('{');
                 for field in fields {
-                    let Some((_, value)) = members.filter(|(name, _)| name == field.name()).last() else { continue };
+                    let Some(value) = members.named(field.name()).last() else { continue };
                     let start = out.len();
                     push_name(field.name(), out);
                     if self.push(&value, field.data_type(), out).is_none() {

@@ -76,8 +76,9 @@ fn write(value: &Json, steps: &[Step], style: OutputStyle, out: &mut String) -> 
             }
             true
         }
-        (Json::Object(members), [Step::Name(name), rest @ ..]) => { *members }
-            .any(|(own, value)| own == *name && !matches!(value, Json::Null) && write(&value, rest, style, out)),
+        (Json::Object(members), [Step::Name(name), rest @ ..]) => {
+            members.named(name).any(|value| !matches!(value, Json::Null) && write(&value, rest, style, out))
+        }
         (Json::Array(items), [Step::Position(at), rest @ ..]) => {
             let style = if matches!(rest, [Step::Every, ..]) { OutputStyle::InArray } else { style };
             { *items }.nth(*at).is_some_and(|item| write(&item, rest, style, out))

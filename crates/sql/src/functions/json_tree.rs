@@ -72,7 +72,7 @@ pub struct Items<'a> {
 impl<'a> Iterator for Items<'a> {
     type Item = Json<'a>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Json<'a>> {
         let &Token { kind, start, end } = self.tokens.split_off_first()?;
         let own = start as usize..end as usize;
@@ -104,8 +104,48 @@ impl<'a> Iterator for Members<'a> {
     }
 }
 
+impl<'a> Members<'a> {
+    /// Returns the values of the members of this name, and builds no others.
+    #[inline]
+    pub fn named(self, name: &str) -> impl Iterator<Item = Json<'a>> {
+        let Items { text, mut tokens } = self.0;
+        std::iter::from_fn(move || {
+            loop {
+                let [key, value, ..] = *tokens else { return None };
+                let inner = if matches!(value.kind, Kind::Array | Kind::Object) { value.end - value.start } else { 0 };
+                let own = tokens.split_off(..2 + inner as usize)?;
+                let spelt = key.start as usize..key.end as usize;
+                let is_wanted = match key.kind {
+                    Kind::Text => spelt.len() == name.len() && text.as_bytes()[spelt].iter().eq(name.as_bytes()),
+                    _ => unescaped(&text[spelt])? == name,
+                };
+                if is_wanted {
+                    return Items { text, tokens: &own[1..] }.next();
+                }
+            }
+        })
+    }
+}
+
+/// Returns the position of the first quote, backslash or control character. It looks at eight bytes at a time.
+#[inline(always)]
+fn end_of_plain_text(bytes: &[u8], quote: u8) -> Option<usize> {
+    const ONES: u64 = u64::MAX / 255;
+    // The high bit of a byte is set where it is below the limit. Only the lowest such bit is certain.
+    let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word;
+    let (words, rest) = bytes.as_chunks::<8>();
+    for (number, word) in words.iter().map(|word| u64::from_le_bytes(*word)).enumerate() {
+        let equal = |byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
+        let found = (equal(quote) | equal(b'\\') | below(word, b' ')) & (ONES << 7);
+        if found != 0 {
+            return Some(number * 8 + found.trailing_zeros() as usize / 8);
+        }
+    }
+    rest.iter().position(|&byte| byte == quote || byte == b'\\' || byte < b' ').map(|at| words.len() * 8 + at)
+}
+
 pub fn push_quoted(text: &str, out: &mut String) {
-    if text.bytes().any(|byte| byte < b' ' || byte == b'"' || byte == b'\\') {
+    if end_of_plain_text(text.as_bytes(), b'"').is_some() {
         let mut escaped = Vec::new();
         write_json_string(text.as_bytes(), &mut escaped);
         out.push_str(&String::from_utf8_lossy(&escaped));
@@ -194,6 +234,7 @@ impl Parser<'_> {
         self.tokens.push(Token { kind, start: start as u32, end: end as u32 });
     }
 
+    #[inline(always)]
     fn value(&mut self, depth: usize) -> Option<()> {
         match self.peek().filter(|_| depth <= MAX_DEPTH)? {
             b'[' => self.container(Kind::Array, b']', depth),
@@ -203,7 +244,7 @@ impl Parser<'_> {
         }
     }
 
-    #[inline]
+    #[inline(never)]
     fn container(&mut self, kind: Kind, close: u8, depth: usize) -> Option<()> {
         let own = self.tokens.len();
         self.at += 1;
@@ -239,13 +280,13 @@ impl Parser<'_> {
         Some(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn text(&mut self) -> Option<()> {
         let quote = self.peek().filter(|byte| matches!(byte, b'"' | b'\''))?;
         let start = self.at + 1;
         let (mut kind, mut end) = (Kind::Text, start);
         loop {
-            end += self.bytes.get(end..)?.iter().position(|&byte| (byte == quote) | (byte == b'\\') | (byte < b' '))?;
+            end += end_of_plain_text(self.bytes.get(end..)?, quote)?;
             match self.bytes[end] {
                 b'\\' => {
                     kind = Kind::EscapedText;

@@ -11,7 +11,7 @@ use super::Wants::{self, Any, Double, Int, Long};
 use super::rowwise::{rowwise, shared};
 use super::{Call, Function, scalar};
 use crate::kernel::Batch;
-use crate::operators::{Arithmetic, is_interval};
+use crate::operators::{Arithmetic, is_interval, is_short};
 use crate::value::{Value, decimal, decimal_shape};
 
 pub const FUNCTIONS: &[Function] = &[
@@ -205,7 +205,7 @@ fn unit_of(digits: i32) -> i128 {
     10i128.checked_pow(digits.max(0) as u32).unwrap_or(i128::MAX)
 }
 
-#[inline]
+#[inline(always)]
 fn divide(value: i128, unit: i128, way: Rounding) -> i128 {
     let below = match (i64::try_from(value), i64::try_from(unit)) {
         (Ok(value), Ok(unit)) => value.div_euclid(unit).into(),
@@ -225,8 +225,17 @@ fn round_decimals(batch: &Batch) -> Result<ArrayRef> {
     let values = batch.columns[0].as_primitive::<Decimal128Type>();
     let (kept, way) = rounding(batch);
     let zeros = 10i128.checked_pow((-kept).max(0) as u32).unwrap_or(0);
+    const MAX_SHORT_UNIT: u64 = 10u64.pow(18);
     let unit = unit_of(i32::from(values.scale()) - kept);
-    let mut rounded = values.unary::<_, Decimal128Type>(|value| divide(value, unit, way));
+    let mut rounded = match (way, u64::try_from(unit)) {
+        (Rounding::HalfAway, Ok(unit @ ..=MAX_SHORT_UNIT)) if is_short(values) => {
+            values.unary::<_, Decimal128Type>(|value| {
+                let size = ((value as i64).unsigned_abs().wrapping_add(unit / 2) / unit) as i64;
+                i128::from(if value < 0 { size.wrapping_neg() } else { size })
+            })
+        }
+        _ => values.unary::<_, Decimal128Type>(|value| divide(value, unit, way)),
+    };
     if zeros != 1 {
         rounded = rounded.unary(|value| value.saturating_mul(zeros));
         rounded

@@ -2,7 +2,9 @@
 
 mod aggregates;
 mod arrays;
+mod builders;
 mod bytes;
+mod calendar;
 mod conditional;
 mod distributions;
 mod estimate;

@@ -3,12 +3,15 @@
 use std::rc::Rc;
 
 use base::{Result, bail, error};
+use datafusion::arrow::array::{ArrayRef, AsArray};
 use datafusion::logical_expr::{Expr, Like};
 
 use super::Wants::Text;
+use super::builders::{Finish, TextLists};
 use super::java_regex::Java;
 use super::rowwise::rowwise;
 use super::{Call, Function, scalar};
+use crate::kernel::Batch;
 use crate::value::Value;
 
 type Expression = Rc<Java>;
@@ -58,8 +61,49 @@ pub const FUNCTIONS: &[Function] = &[
     rowwise!("#pair_parts", (text: &str, between: Expression, within: Expression, part: i32) -> Vec<Option<&str>> {
         between.split(text, -1)?.into_iter().map(|pair| Ok(within.split(pair, 2)?.get(part as usize).copied())).collect::<Result<Vec<_>>>()?
     }),
-    rowwise!("split", (text: &str, regex: Expression, limit: i32 = -1) -> Vec<&str> { regex.split(text, limit)? }),
+    scalar("split", |call| match &call.arguments[..] {
+        [text, pattern]
+            if types::is_text(&text.data_type)
+                && let Some(separator) = pattern.literal_text().and_then(plain_text) =>
+        {
+            kernel!(
+                call,
+                "split_plain",
+                [call.coerce(text.clone(), Text)?, separator.as_str().into()],
+                types::list_of(types::TEXT),
+                split_plain
+            )
+        }
+        _ => call.forward("#split"),
+    }),
+    rowwise!("#split", (text: &str, regex: Expression, limit: i32 = -1) -> Vec<&str> { regex.split(text, limit)? }),
 ];
+
+/// Returns the one text that a regular expression matches, if it plainly has only one.
+fn plain_text(regex: &str) -> Option<String> {
+    let (mut text, mut chars) = (String::new(), regex.chars());
+    while let Some(c) = chars.next() {
+        text.push(match c {
+            '\\' => chars.next().filter(char::is_ascii_punctuation)?,
+            _ if "^$.|?*+()[]{}".contains(c) => return None,
+            _ => c,
+        });
+    }
+    (!text.is_empty()).then_some(text)
+}
+
+fn split_plain(batch: &Batch) -> Result<ArrayRef> {
+    let [texts, separators] = [0, 1].map(|at| batch.columns[at].as_string_view());
+    let separator = separators.iter().flatten().next().unwrap_or_default();
+    let mut lists = TextLists::with_capacity(batch.rows);
+    for text in texts {
+        if let Some(text) = text {
+            super::text::split(text, separator).for_each(|part| lists.elements.push(part));
+        }
+        lists.end_list(text.is_some());
+    }
+    Ok(lists.into_column())
+}
 
 fn like(call: Call) -> Result<Value> {
     let is_folded = call.name == "ilike";

@@ -10,6 +10,9 @@ use chrono::{DateTime, NaiveDate, NaiveDateTime, Utc};
 use datafusion::arrow::array::*;
 use datafusion::arrow::datatypes::*;
 
+use super::builders::{Finish, Numbers, TextLists, Texts};
+use super::calendar::CivilDate;
+
 /// Declares a function from its names, its typed arguments with any defaults, and its body, which gives a
 /// value or an `Option` of one. `[zone]` before the arguments names the session's time zone. `=> |out|` before the
 /// body names an empty `String` that all rows reuse, from which the result may borrow.
@@ -27,7 +30,7 @@ macro_rules! rowwise {
                 $(let $zone = batch.zone;)?
                 let nulls = $crate::functions::rowwise::any_null(batch.columns);
                 let mut columns = 0..;
-                $(let mut $name = <$type as Argument>::reader(&batch.columns[columns.next().unwrap_or_default()]);)*
+                $(let mut $name = <$type as Argument>::reader(&batch.columns[columns.next().unwrap_or_default()])?;)*
                 let mut builder = <$result as Outcome>::builder(batch.rows);
                 $(let mut $out = String::new();)?
                 for row in 0..batch.rows {
@@ -36,7 +39,7 @@ macro_rules! rowwise {
                         <$result as Outcome>::append(None, &mut builder);
                         continue;
                     }
-                    $(let $name: $type = $name(row)?;)*
+                    $(let $name = <$type as Argument>::read(&mut $name, row)?;)*
                     let outcome = $body;
                     <$result as Outcome>::append(outcome.into(), &mut builder);
                 }
@@ -61,37 +64,6 @@ pub fn any_null(columns: &[ArrayRef]) -> Option<datafusion::arrow::buffer::NullB
     })
 }
 
-/// Gives the column that a builder has collected.
-pub trait Finish {
-    fn into_column(self) -> ArrayRef;
-}
-
-impl<T: ArrayBuilder> Finish for T {
-    fn into_column(mut self) -> ArrayRef {
-        self.finish()
-    }
-}
-
-/// Collects text, in place of Arrow's slower builder.
-pub struct Texts(TextBuilder);
-
-impl Texts {
-    #[inline]
-    fn append_value(&mut self, text: impl AsRef<str>) {
-        self.0.push(text.as_ref());
-    }
-
-    fn append_null(&mut self) {
-        self.0.push_null();
-    }
-}
-
-impl Finish for Texts {
-    fn into_column(self) -> ArrayRef {
-        Arc::new(self.0.finish())
-    }
-}
-
 pub fn finish(builder: impl Finish, result_type: &DataType) -> Result<ArrayRef> {
     let result = builder.into_column();
     if result.data_type() == result_type { Ok(result) } else { types::retype(&result, result_type) }
@@ -99,10 +71,13 @@ pub fn finish(builder: impl Finish, result_type: &DataType) -> Result<ArrayRef> 
 
 /// A Rust type that a `rowwise!` function can take as an argument.
 pub trait Argument<'a>: Sized {
+    type Reader;
     /// Returns the type that the argument is coerced to before it is read.
     fn data_type(zone: Tz) -> DataType;
-    /// Returns a function that reads a row of a column of that type. It is never called for a null row.
-    fn reader(column: &'a ArrayRef) -> impl FnMut(usize) -> Result<Self>;
+    /// Prepares to read a column of that type.
+    fn reader(column: &'a ArrayRef) -> Result<Self::Reader>;
+    /// Reads a row that is not null.
+    fn read(reader: &mut Self::Reader, row: usize) -> Result<Self>;
 }
 
 /// A Rust type that a `rowwise!` function can return.
@@ -135,16 +110,20 @@ pub fn out_of_range() -> base::Error {
 macro_rules! arguments {
     ($($type:ty: |$zone:pat_param| $data_type:expr, $array:ty, |$value:ident| $read:expr;)+) => {$(
         impl<'a> Argument<'a> for $type {
+            type Reader = &'a $array;
+
             fn data_type($zone: Tz) -> DataType {
                 $data_type
             }
 
-            fn reader(column: &'a ArrayRef) -> impl FnMut(usize) -> Result<Self> {
-                let column = column.as_any().downcast_ref::<$array>();
-                move |row| {
-                    let $value = column.ok_or_else(|| error!("an argument has lost its type"))?.value(row);
-                    $read
-                }
+            fn reader(column: &'a ArrayRef) -> Result<&'a $array> {
+                column.as_any().downcast_ref().ok_or_else(|| error!("an argument has lost its type"))
+            }
+
+            #[inline(always)]
+            fn read(column: &mut &'a $array, row: usize) -> Result<Self> {
+                let $value = column.value(row);
+                $read
             }
         }
     )+};
@@ -157,6 +136,7 @@ arguments! {
     i32: |_| DataType::Int32, Int32Array, |value| Ok(value);
     i64: |_| DataType::Int64, Int64Array, |value| Ok(value);
     f64: |_| DataType::Float64, Float64Array, |value| Ok(value);
+    CivilDate: |_| DataType::Date32, Date32Array, |days| Ok(Self::of(days));
     EpochDays: |_| DataType::Date32, Date32Array, |days| Ok(Self(days));
     WallMicros: |_| TIMESTAMP, TimestampMicrosecondArray, |micros| Ok(Self(micros));
     NaiveDate: |_| DataType::Date32, Date32Array, |days| NaiveDate::from_epoch_days(days).ok_or_else(out_of_range);
@@ -166,13 +146,18 @@ arguments! {
 
 /// An array of doubles without nulls.
 impl<'a> Argument<'a> for &'a [f64] {
+    type Reader = &'a ListArray;
+
     fn data_type(_: Tz) -> DataType {
         types::list_of(DataType::Float64)
     }
 
-    fn reader(column: &'a ArrayRef) -> impl FnMut(usize) -> Result<Self> {
-        let lists = column.as_list::<i32>();
-        move |row| Ok(&lists.values().as_primitive::<Float64Type>().values()[super::arrays::range(lists, row)])
+    fn reader(column: &'a ArrayRef) -> Result<&'a ListArray> {
+        Ok(column.as_list())
+    }
+
+    fn read(lists: &mut &'a ListArray, row: usize) -> Result<Self> {
+        Ok(&lists.values().as_primitive::<Float64Type>().values()[super::arrays::range(lists, row)])
     }
 }
 
@@ -183,16 +168,23 @@ pub trait Compiled: Sized {
 }
 
 impl<'a, T: Compiled> Argument<'a> for Rc<T> {
+    /// The texts, and the last row that was compiled.
+    type Reader = (&'a StringViewArray, Option<(usize, Self)>);
+
     fn data_type(_: Tz) -> DataType {
         TEXT
     }
 
-    fn reader(column: &'a ArrayRef) -> impl FnMut(usize) -> Result<Self> {
-        let texts = column.as_string_view();
-        let mut last: Option<(usize, Self)> = None;
-        let is_same = |a: usize, b: usize| texts.views()[a] == texts.views()[b] || texts.value(a) == texts.value(b);
-        move |row| match &last {
-            Some((known, compiled)) if is_same(*known, row) => Ok(compiled.clone()),
+    fn reader(column: &'a ArrayRef) -> Result<Self::Reader> {
+        Ok((<&str>::reader(column)?, None))
+    }
+
+    #[inline(always)]
+    fn read((texts, last): &mut Self::Reader, row: usize) -> Result<Self> {
+        let is_same =
+            |known: usize| texts.views()[known] == texts.views()[row] || texts.value(known) == texts.value(row);
+        match last {
+            Some((known, compiled)) if is_same(*known) => Ok(compiled.clone()),
             _ => Ok(last.insert((row, Rc::new(T::compile(texts.value(row))?))).1.clone()),
         }
     }
@@ -211,7 +203,7 @@ macro_rules! outcomes {
                 $new
             }
 
-            #[inline]
+            #[inline(always)]
             fn append(value: Option<Self>, builder: &mut $builder) {
                 match value {
                     Some($value) => builder.append_value($stored),
@@ -224,22 +216,23 @@ macro_rules! outcomes {
 
 outcomes! {
     IntervalMonthDayNano: |_| crate::operators::CALENDAR, |_| IntervalMonthDayNanoBuilder = IntervalMonthDayNanoBuilder::new(), |parts| parts;
-    Vec<String>: |_| types::list_of(TEXT), |_| ListBuilder<StringViewBuilder> = ListBuilder::new(StringViewBuilder::new()), |texts| texts.into_iter().map(Some);
+    Vec<String>: |_| types::list_of(TEXT), |rows| TextLists = TextLists::with_capacity(rows), |texts| texts.into_iter().map(Some);
     &str: |_| TEXT, |rows| Texts = Texts(TextBuilder::with_capacity(rows)), |text| text;
     String: |_| TEXT, |rows| Texts = Texts(TextBuilder::with_capacity(rows)), |text| text;
     Vec<u8>: |_| DataType::Binary, |_| BinaryBuilder = BinaryBuilder::new(), |bytes| bytes;
     bool: |_| DataType::Boolean, |rows| BooleanBuilder = BooleanBuilder::with_capacity(rows), |value| value;
-    i32: |_| DataType::Int32, |rows| Int32Builder = Int32Builder::with_capacity(rows), |value| value;
-    i64: |_| DataType::Int64, |rows| Int64Builder = Int64Builder::with_capacity(rows), |value| value;
-    f64: |_| DataType::Float64, |rows| Float64Builder = Float64Builder::with_capacity(rows), |value| value;
-    NaiveDate: |_| DataType::Date32, |rows| Date32Builder = Date32Builder::with_capacity(rows), |date| date.to_epoch_days();
-    WallMicros: |_| TIMESTAMP, |rows| Int64Builder = Int64Builder::with_capacity(rows), |time| time.0;
-    NaiveDateTime: |_| TIMESTAMP, |rows| Int64Builder = Int64Builder::with_capacity(rows), |time| time.and_utc().timestamp_micros();
-    DateTime<Utc>: |zone| types::instant(zone), |rows| Int64Builder = Int64Builder::with_capacity(rows), |time| time.timestamp_micros();
-    Vec<Option<&str>>: |_| types::list_of(TEXT), |_| ListBuilder<StringViewBuilder> = ListBuilder::new(StringViewBuilder::new()), |texts| texts;
+    i32: |_| DataType::Int32, |rows| Numbers<Int32Type> = Numbers::with_capacity(rows), |value| value;
+    i64: |_| DataType::Int64, |rows| Numbers<Int64Type> = Numbers::with_capacity(rows), |value| value;
+    f64: |_| DataType::Float64, |rows| Numbers<Float64Type> = Numbers::with_capacity(rows), |value| value;
+    NaiveDate: |_| DataType::Date32, |rows| Numbers<Date32Type> = Numbers::with_capacity(rows), |date| date.to_epoch_days();
+    EpochDays: |_| DataType::Date32, |rows| Numbers<Date32Type> = Numbers::with_capacity(rows), |date| date.0;
+    WallMicros: |_| TIMESTAMP, |rows| Numbers<Int64Type> = Numbers::with_capacity(rows), |time| time.0;
+    NaiveDateTime: |_| TIMESTAMP, |rows| Numbers<Int64Type> = Numbers::with_capacity(rows), |time| time.and_utc().timestamp_micros();
+    DateTime<Utc>: |zone| types::instant(zone), |rows| Numbers<Int64Type> = Numbers::with_capacity(rows), |time| time.timestamp_micros();
+    Vec<Option<&str>>: |_| types::list_of(TEXT), |rows| TextLists = TextLists::with_capacity(rows), |texts| texts;
     Vec<NaiveDateTime>: |_| types::list_of(TIMESTAMP), |_| ListBuilder<TimestampMicrosecondBuilder> = ListBuilder::new(TimestampMicrosecondBuilder::new()),
         |times| times.into_iter().map(|time| Some(time.and_utc().timestamp_micros()));
-    Vec<&str>: |_| types::list_of(TEXT), |_| ListBuilder<StringViewBuilder> = ListBuilder::new(StringViewBuilder::new()), |texts| texts.into_iter().map(Some);
+    Vec<&str>: |_| types::list_of(TEXT), |rows| TextLists = TextLists::with_capacity(rows), |texts| texts.into_iter().map(Some);
 }
 
 pub fn shared(array: impl Array + 'static) -> Result<ArrayRef> {

@@ -14,6 +14,7 @@ use datafusion::common::ScalarValue;
 use types::{Strictness, TIMESTAMP};
 
 use super::Wants::{Any, Timestamp};
+use super::calendar::CivilDate;
 use super::rowwise::{Compiled, EpochDays, WallMicros, out_of_range, rowwise, shared};
 use super::{Call, Function, scalar};
 use crate::operators::is_interval;
@@ -29,13 +30,13 @@ pub const FUNCTIONS: &[Function] = &[
     scalar("current_date curdate", |call| call.take([]).and_then(|[]| call.site.cast(now(&call), &DataType::Date32))),
     scalar("localtimestamp", |call| call.take([]).and_then(|[]| call.site.cast(now(&call), &TIMESTAMP))),
     scalar("current_timezone", |call| call.take([]).map(|[]| call.site.zone().name().into())),
-    rowwise!("year", (date: NaiveDate) -> i32 { date.year() }),
-    rowwise!("quarter", (date: NaiveDate) -> i32 { date.quarter() as i32 }),
-    rowwise!("month", (date: NaiveDate) -> i32 { date.month() as i32 }),
-    rowwise!("day dayofmonth", (date: NaiveDate) -> i32 { date.day() as i32 }),
+    rowwise!("year", (date: CivilDate) -> i32 { date.year }),
+    rowwise!("quarter", (date: CivilDate) -> i32 { (date.month + 2) / 3 }),
+    rowwise!("month", (date: CivilDate) -> i32 { date.month }),
+    rowwise!("day dayofmonth", (date: CivilDate) -> i32 { date.day }),
     rowwise!("dayofyear", (date: NaiveDate) -> i32 { date.ordinal() as i32 }),
-    rowwise!("dayofweek", (date: NaiveDate) -> i32 { date.weekday().number_from_sunday() as i32 }),
-    rowwise!("weekday", (date: NaiveDate) -> i32 { date.weekday().num_days_from_monday() as i32 }),
+    rowwise!("dayofweek", (date: EpochDays) -> i32 { (days_since_monday(date.0) + 1) % 7 + 1 }),
+    rowwise!("weekday", (date: EpochDays) -> i32 { days_since_monday(date.0) }),
     rowwise!("weekofyear", (date: NaiveDate) -> i32 { date.iso_week().week() as i32 }),
     rowwise!("#yearofweek", (date: NaiveDate) -> i32 { date.iso_week().year() }),
     rowwise!("#dayofweek_iso", (date: NaiveDate) -> i32 { date.weekday().number_from_monday() as i32 }),
@@ -63,14 +64,11 @@ pub const FUNCTIONS: &[Function] = &[
         super::arrays::bounded((stop - start).num_microseconds().and_then(|span| span.checked_div(micros)).unwrap_or(0))?;
         (0..).map_while(step).take_while(|time| time.cmp(&stop) != direction).collect::<Vec<_>>()
     }),
-    rowwise!("#date_add", (date: NaiveDate, days: i32) -> NaiveDate { add_days(date, days.into())? }),
-    rowwise!("#date_sub", (date: NaiveDate, days: i32) -> NaiveDate { add_days(date, -i64::from(days))? }),
+    rowwise!("#date_add", (date: EpochDays, days: i32) -> EpochDays { in_range(date.0.checked_add(days))? }),
+    rowwise!("#date_sub", (date: EpochDays, days: i32) -> EpochDays { in_range(date.0.checked_sub(days))? }),
     rowwise!("datediff date_diff", (end: EpochDays, start: EpochDays) -> i32 { end.0.wrapping_sub(start.0) }),
-    rowwise!("add_months", (date: NaiveDate, months: i32) -> NaiveDate {
-        let size = Months::new(months.unsigned_abs());
-        if months < 0 { date.checked_sub_months(size) } else { date.checked_add_months(size) }.ok_or_else(out_of_range)?
-    }),
-    rowwise!("last_day", (date: NaiveDate) -> NaiveDate { date.with_day(date.num_days_in_month().into()) }),
+    rowwise!("add_months", (date: CivilDate, months: i32) -> EpochDays { in_range(date.after_months(months).epoch_days())? }),
+    rowwise!("last_day", (date: CivilDate) -> EpochDays { in_range(CivilDate { day: date.days_in_month(), ..date }.epoch_days())? }),
     rowwise!("next_day", (date: NaiveDate, day: &str) -> NaiveDate {
         let mut days = (0..7).filter_map(|number| Weekday::try_from(number).ok());
         let wanted = day.parse().ok().or_else(|| days.find(|known| known.to_string()[..2].eq_ignore_ascii_case(day)));
@@ -84,15 +82,12 @@ pub const FUNCTIONS: &[Function] = &[
         let months = (month_number(end) - month_number(start)) as f64 + if is_whole { 0.0 } else { (into_month(end) - into_month(start)) / (31.0 * 86_400.0) };
         if rounds { (months * 1e8 + 0.5).floor() / 1e8 } else { months }
     }),
-    rowwise!("trunc", (date: NaiveDate, period: Rc<Period>) -> NaiveDate { period.first_day(date) }),
+    rowwise!("trunc", (date: EpochDays, period: Rc<Period>) -> EpochDays { period.first_day(date.0).map(EpochDays) }),
     scalar("date_trunc", |call| keeping_kind(call, 1, "#date_trunc")),
     rowwise!("#date_trunc", (period: Rc<Period>, time: WallMicros) -> WallMicros {
         match *period {
             Period::Micros(micros) => Some(WallMicros(time.0.saturating_sub(time.0.rem_euclid(micros)))),
-            _ => {
-                let date = NaiveDate::from_epoch_days(time.0.div_euclid(MICROS_PER_DAY) as i32).ok_or_else(out_of_range)?;
-                period.first_day(date).map(|first| WallMicros(i64::from(first.to_epoch_days()) * MICROS_PER_DAY))
-            }
+            _ => period.first_day(time.0.div_euclid(MICROS_PER_DAY) as i32).map(|first| WallMicros(i64::from(first).saturating_mul(MICROS_PER_DAY))),
         }
     }),
     scalar("timestampadd", |call| keeping_kind(call, 2, "#timestampadd")),
@@ -349,6 +344,17 @@ fn make_date(year: i32, month: i32, day: i32) -> Result<NaiveDate> {
         .ok_or_else(|| error!("there is no date {year}-{month}-{day}"))
 }
 
+fn days_since_monday(epoch_days: i32) -> i32 {
+    (epoch_days.rem_euclid(7) + 3) % 7
+}
+
+/// Fails unless the day is one that can be printed.
+#[inline(always)]
+fn in_range(epoch_days: Option<i32>) -> Result<EpochDays> {
+    const DAYS: std::ops::RangeInclusive<i32> = NaiveDate::MIN.to_epoch_days()..=NaiveDate::MAX.to_epoch_days();
+    epoch_days.filter(|days| DAYS.contains(days)).map(EpochDays).ok_or_else(out_of_range)
+}
+
 fn add_days(date: NaiveDate, days: i64) -> Result<NaiveDate> {
     date.checked_add_signed(TimeDelta::days(days)).ok_or_else(out_of_range)
 }
@@ -388,12 +394,14 @@ impl Compiled for Period {
 
 impl Period {
     /// Returns None unless the period is longer than a day.
-    fn first_day(&self, date: NaiveDate) -> Option<NaiveDate> {
+    #[inline(always)]
+    fn first_day(&self, epoch_days: i32) -> Option<i32> {
+        let date = CivilDate::of(epoch_days);
         match self {
-            Self::Year => date.with_ordinal(1),
-            Self::Quarter => NaiveDate::from_ymd_opt(date.year(), date.quarter() * 3 - 2, 1),
-            Self::Month => date.with_day(1),
-            Self::Week => date.week(Weekday::Mon).checked_first_day(),
+            Self::Year => CivilDate { month: 1, day: 1, ..date }.epoch_days(),
+            Self::Quarter => CivilDate { month: date.month - (date.month - 1) % 3, day: 1, ..date }.epoch_days(),
+            Self::Month => epoch_days.checked_sub(date.day - 1),
+            Self::Week => epoch_days.checked_sub(days_since_monday(epoch_days)),
             Self::Micros(_) | Self::Unknown => None,
         }
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use base::{Result, error};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, Decimal128Array};
 use datafusion::arrow::buffer::NullBuffer;
+use datafusion::arrow::compute::binary;
 use datafusion::arrow::datatypes::{DataType, Decimal128Type, i256};
 use types::format;
 
@@ -95,6 +96,12 @@ fn compute(batch: &Batch, operation: Arithmetic) -> Result<ArrayRef> {
         [Some(left_factor), Some(right_factor), Some(1)] if operation != Arithmetic::Divide => {
             let narrow = Narrow { left, right, left_factor, right_factor, limit };
             match operation {
+                // Below 38 digits, the result's type has room for any outcome.
+                Arithmetic::Add if precision < 38 => narrow.apply_unchecked(i128::wrapping_add),
+                Arithmetic::Subtract if precision < 38 => narrow.apply_unchecked(i128::wrapping_sub),
+                Arithmetic::Multiply if precision < 38 || (is_short(left) && is_short(right)) => {
+                    narrow.apply_unchecked(i128::wrapping_mul)
+                }
                 Arithmetic::Add => narrow.apply(i128::checked_add),
                 Arithmetic::Subtract => narrow.apply(i128::checked_sub),
                 Arithmetic::Multiply => narrow.apply(product),
@@ -127,6 +134,11 @@ fn compute(batch: &Batch, operation: Arithmetic) -> Result<ArrayRef> {
     Ok(Arc::new(results?.with_data_type(batch.result_type.clone())))
 }
 
+/// Whether every value fits in 64 bits, so that no product of two has 38 digits.
+pub fn is_short(values: &Decimal128Array) -> bool {
+    values.values().iter().fold(0, |all, value| all | (value ^ (value >> 127))) >> 63 == 0
+}
+
 /// Multiplies. Most decimals fit in 64 bits, and then need no check for overflow.
 #[inline]
 fn product(a: i128, b: i128) -> Option<i128> {
@@ -146,6 +158,17 @@ struct Narrow<'a> {
 }
 
 impl Narrow<'_> {
+    fn apply_unchecked(&self, operation: impl Fn(i128, i128) -> i128) -> Option<Decimal128Array> {
+        let Self { left, right, left_factor, right_factor, .. } = *self;
+        match (left_factor, right_factor) {
+            (1, 1) => binary(left, right, operation).ok(),
+            _ => binary(left, right, |a: i128, b: i128| {
+                operation(a.wrapping_mul(left_factor), b.wrapping_mul(right_factor))
+            })
+            .ok(),
+        }
+    }
+
     /// Returns None if any row fails.
     fn apply(&self, operation: impl Fn(i128, i128) -> Option<i128>) -> Option<Decimal128Array> {
         if (self.left_factor, self.right_factor) == (1, 1) {

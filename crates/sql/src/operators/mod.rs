@@ -11,6 +11,7 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::arrow::error::ArrowError;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Case, Expr, Operator, binary_expr};
+pub use decimal::is_short;
 pub use interval::{CALENDAR, DAYS, DURATION, MONTHS, has_unprintable_interval, interval_literal, is_interval};
 use types::is_text;
 

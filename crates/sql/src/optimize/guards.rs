@@ -86,7 +86,8 @@ pub fn seal_plan(plan: LogicalPlan) -> base::Result<LogicalPlan> {
 
 /// Whether a filter above the plan could take in an expression that can fail, when the physical optimiser moves it down.
 fn reads_what_can_fail(plan: &LogicalPlan) -> Result<bool> {
-    let computes = |node: &LogicalPlan| Ok(matches!(node, LogicalPlan::Projection(step) if step.expr.iter().any(may_fail)));
+    let computes =
+        |node: &LogicalPlan| Ok(matches!(node, LogicalPlan::Projection(step) if step.expr.iter().any(may_fail)));
     Ok(!matches!(plan, LogicalPlan::Window(_)) && plan.exists(computes)?)
 }
 

@@ -8,6 +8,7 @@
 //! - `EliminateDuplicatedExpr` and `EliminateJoin` rely on functional dependencies: see [`ForgetDependencies`].
 //! - The other rules would change no plan that the binder makes.
 
+mod cases;
 mod estimate;
 mod explodes;
 mod filters;
@@ -94,6 +95,7 @@ pub fn finish_plan(mut plan: LogicalPlan, optimizes: bool, config: &dyn Optimize
             Arc::new(OptimizeProjections::new()),
         ];
         plan = Optimizer::with_rules(rules).optimize(plan, config, |_, _| {})?;
+        plan = cases::without_branches(plan)?;
     }
     guards::seal_plan(plan)
 }
