@@ -102,7 +102,7 @@ fn every_case_gives_its_rows_or_its_error() {
 fn a_query_of_a_table_gives_sparks_answer() {
     let cluster = Cluster::start();
     let outcomes = crate::spark::check_answers(|query| query.contains(" from "), &cluster.flags());
-    let reasons = ["it is recursive", "a window with `filter`", "windows in opposite orders", "counts on an order"];
+    let reasons = ["it is recursive", "windows in opposite orders", "counts on an order"];
     let stayed =
         outcomes.iter().filter(|(_, notes)| notes.contains(RAN_HERE) && !reasons.iter().any(|why| notes.contains(why)));
     assert_eq!(stayed.collect::<Vec<_>>(), [] as [&(String, String); 0]);

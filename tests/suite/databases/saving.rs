@@ -199,3 +199,15 @@ fn a_partitioned_table_takes_every_kind_of_save() {
         assert_eq!(db.stored(), ["2|b", "3|c", "12|c"]);
     });
 }
+
+#[test]
+fn rows_that_outgrow_memory_arrive_whole_and_in_the_order_of_their_key() {
+    on(&[Postgres], |db| {
+        db.sql("create table t (id bigint primary key, text text, arrival serial)");
+        let script = "select id * 7919 % 100003 as id, rpad(id, 200, 'x') as text from range(100003) as t;
+            save append t as jdbc.`db.t`;";
+        db.scratch.run_with(&db.connected(script), &["--memory-limit", "32MB", "--threads", "2"]).rows();
+        let in_place = "arrival = id + 1 and rtrim(text, 'x')::bigint * 7919 % 100003 = id";
+        assert_eq!(db.sql(&format!("select count(*), count(*) filter (where {in_place}) from t")), ["100003|100003"]);
+    });
+}

@@ -1,4 +1,5 @@
 //! PyArrow, DuckDB and fastparquet read what the Parquet writer writes. `outside_readers.py` has the checks.
+//! `outside_writers.py` checks the other direction.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -44,4 +45,13 @@ fn other_readers_read_every_type_from_plain_pages_with_each_compression() {
 #[test]
 fn other_readers_read_every_type_from_dictionaries_in_several_row_groups() {
     check(140_000, &["snappy"]);
+}
+
+#[test]
+fn filtered_scans_of_each_encoding_give_the_rows_that_duckdb_gives() {
+    let scratch = Scratch::new();
+    let mut command = Command::new(python());
+    command.current_dir(scratch.path("")).arg(project_path("tests/suite/files/outside_writers.py"));
+    let output = command.arg(scratch.command().get_program()).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 }

@@ -14,7 +14,7 @@ use crate::support::wait_until;
 const ENDLESS_SAVE: &str =
     "select id from range(1000000000000000) where id < 5 or id % 7 = 9 as t; save overwrite t as json.`out.json`;";
 /// One call of a function, which takes minutes and never yields.
-const STUCK: &str = "select levenshtein(repeat(concat('a', id), 200000), repeat('bc', 200000)) as n from range(1)";
+const STUCK: &str = "select levenshtein(repeat(concat('a', id), 999999), repeat('bc', 999999)) as n from range(1)";
 
 #[test]
 fn a_job_is_listed_without_its_passwords_and_a_kill_rolls_its_save_back() {
