@@ -63,6 +63,12 @@ fn expected_rows(example: &str, is_first_run: bool) -> Value {
                 {"m_id": "member_3", "user": "account_c", "duration": 60, "salary": 5350.00}]"#,
         )
         .unwrap(),
+        "people" => json!([
+            {"entity": "crm-1", "given": "Martha", "email": "Martha@example.com", "phone": "555-0101"},
+            {"entity": "crm-2", "given": "Jonathan", "email": "jh@example.com", "phone": "555-0102"},
+            {"entity": "store-3", "given": "Omar", "email": null, "phone": "555-0104"},
+            {"entity": "web-2", "given": "Alice", "email": "alice@example.com", "phone": "555-0103"},
+        ]),
         "taxi" => json!([
             island("green", "08:00", "08:45", 3, "08:15", 3),
             island("green", "10:00", "10:25", 1, "10:00", 1),

@@ -38,6 +38,7 @@ const EXAMPLES: &[&[File]] = &[
     files!("../../..", "examples/distinct": "distinct.mlsql" "orders.jsonl"),
     files!("../../..", "examples/xml": "xml.mlsql" "responses.xml"),
     files!("../../..", "examples/members": "members.mlsql" "members.csv"),
+    files!("../../..", "examples/people": "people.mlsql" "people.csv" "later.csv"),
     files!("../../..", "examples/stream": "stream.mlsql" "orders/001.jsonl" "orders/002.jsonl" "orders/003.jsonl"),
 ];
 

@@ -15,6 +15,7 @@ const BATCHES = {
   distinct: { rows: 3, first: "1|shipped|2024-03-02T14:00:00", chart: "Bars", marks: 3 },
   xml: { rows: 4, first: "r1|ok|1|0042", chart: "Bars", marks: 4 },
   members: { rows: 2, first: "member_2|account_b|45|4450.50", chart: "Bars", marks: 2 },
+  people: { rows: 4, first: "crm-1|Martha|Martha@example.com|555-0101", chart: "Bars", marks: 4 },
 };
 
 inTab("every example of the repository is listed, and tested here", async (tab) => {
