@@ -15,6 +15,7 @@ import everyday
 import files
 import growth
 import interfaces
+import matching
 import memory
 import operators
 import python_functions
@@ -33,6 +34,7 @@ SECTIONS: dict[str, tuple[Callable[[Settings], None], int]] = {
     "operators": (operators.compare, 10_000_000),
     "shapes": (operators.compare_shapes, 10_000_000),
     "variants": (operators.compare_variants, 1_000_000),
+    "match": (matching.compare, 250_000),
     "startup": (startup.compare, startup.ROWS),
     "interfaces": (interfaces.compare, 10_000_000),
     "scaling": (scaling.compare, 10_000_000),

@@ -62,7 +62,7 @@ space | $(k) | repeat(' ', k)
 replace translate | $(s, 'lot', 'box') | =
 overlay | $(s placing 'xy' from 3) | s[:2] || 'xy' || s[5:]
 char=chr chr | $(64 + k) | =
-levenshtein | $(s, w) | =
+levenshtein jaro_winkler_similarity | $(s, w) | =
 luhn_check | $(digits)
 format_string=printf printf | $('%s-%d', w, n) | =
 uuid | $() | ~$()::varchar
