@@ -32,7 +32,9 @@ fn with_tables() -> Scratch {
 
 fn unoptimised(scratch: &Scratch, script: &str) -> Vec<Value> {
     let mut command = scratch.command();
-    command.env("TAILRACE_OPTIMIZE", "false").args(["run", "--format", "jsonl", "-c", script]);
+    // DataFusion's aggregates count a batch once for each group that holds a nested value of it.
+    let flags = ["--memory-limit", "1000GB", "--format", "jsonl"];
+    command.env("TAILRACE_OPTIMIZE", "false").arg("run").args(flags).args(["-c", script]);
     Outcome::from(command.output().unwrap()).rows()
 }
 
@@ -128,18 +130,37 @@ fn joins_on_ranges_agree() {
 }
 
 #[test]
-fn joins_agree_in_any_order_and_when_they_spill() {
-    let wide = "(select id, many, few, rpad(text, 200, 'x') as text from t)";
-    let kinds = ["join", "left join", "full join", "semi join", "anti join"];
-    let spilling =
-        kinds.map(|kind| format!("select a.* from {wide} a {kind} {wide} b on a.id = b.id + 7 and a.text < b.text"));
+fn joins_agree_in_any_order() {
     let chain: String = (1..11).map(|n| format!(" join bands b{n} on b{n}.band = b{}.band", n - 1)).collect();
-    let ordered = [
-        "select a.id, b.text, c.since from t a join t b on a.id = b.many join bands c on c.band = a.n and c.band = b.few".into(),
-        "select a.id, c.since from t a join bands c on c.band = a.n where a.many in (select low from bands)".into(),
-        format!("select t.id, b10.low from t join bands b0 on b0.band = t.n {chain}"),
-    ];
-    assert_same_rows(&[&spilling[..], &ordered].concat());
+    // Without the optimiser, a join tests every pair.
+    let part = "(select * from t where id < 1500)";
+    assert_same_rows(&[
+        format!(
+            "select a.id, b.text, c.since from {part} a join {part} b on a.many = b.many join bands c on c.band = a.n and c.band % 5 = b.few"
+        ),
+        format!("select a.id, c.since from {part} a join bands c on c.band = a.n where a.n in (select low from bands)"),
+        format!("select t.id, b10.low from {part} t join bands b0 on b0.band = t.n {chain}"),
+    ]);
+}
+
+#[test]
+fn joins_by_hash_agree_with_joins_by_sorting() {
+    let scratch = with_tables();
+    let wide = "(select id, many, few, rpad(text, 200, 'x') as text from t)";
+    for kind in ["join", "left join", "full join", "semi join", "anti join"] {
+        let joined = format!("select a.* from {wide} a {kind} {wide} b on a.id = b.id + 7 and a.text < b.text");
+        let script = format!("{LOADS} select count(*) as n, sum(hash(*)) as total from ({joined}) result;");
+        let [alone, parallel, sorted] = SETTINGS.map(|flags| scratch.run_with(&script, flags).rows());
+        assert!(sorted[0]["n"].as_u64() > Some(20_000), "{kind}");
+        assert_eq!([&alone, &parallel], [&sorted; 2], "{kind}");
+    }
+}
+
+#[test]
+fn each_round_of_a_recursion_joins_its_own_rows() {
+    let rounds = "select 1L union all select id + 1000 from r join t on id = step where step < 9000";
+    let script = format!("{LOADS} with recursive r(step) as ({rounds}) select max(step) as n from r;");
+    assert_eq!(with_tables().run(&script).rows(), [json!({"n": 9001})]);
 }
 
 #[test]

@@ -2,7 +2,8 @@
 //!
 //! DataFusion first plans a query with its own nodes. [`UseNativeSteps`] then replaces those that are slow: a grouping
 //! or a window runs on the operators' buckets ([`aggregate`], [`window`]), and a join on ranges gets an index
-//! ([`join`]). Last, [`finish`] replaces the [`sort`]s, and lets each hash join turn to sorting if its table does not fit in memory.
+//! ([`join`]). Last, [`finish`] replaces the [`sort`]s, and lets each hash join turn to sorting if its table does
+//! not fit in memory.
 //!
 //! A replacement must give the rows that DataFusion's node would. That node still runs on a cluster and without the
 //! optimiser, so `tests/queries` compares the two.
@@ -12,6 +13,7 @@ mod columns;
 mod join;
 mod node;
 mod order;
+mod pushdown;
 mod sort;
 mod window;
 
@@ -19,6 +21,7 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::config::ConfigOptions;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use node::Plan;
+pub use pushdown::BoundedPushdown;
 
 /// Replaces the nodes that this crate can run. It must come before sorts and repartitions are added to the plan.
 #[derive(Debug)]

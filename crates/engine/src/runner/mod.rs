@@ -10,7 +10,7 @@ use std::time::Instant;
 use async_trait::async_trait;
 use base::time::{Clock, Moment};
 use base::{ErrorKind, Result, bail};
-use datafusion::common::tree_node::TreeNode;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::DataFusionError;
 use datafusion::execution::disk_manager::DiskManagerBuilder;
@@ -164,10 +164,7 @@ impl LocalRunner {
         optimizer.join_reordering = true;
         optimizer.repartition_joins = true;
         optimizer.enable_round_robin_repartition = false;
-        optimizer.enable_dynamic_filter_pushdown = false;
-        optimizer.enable_join_dynamic_filter_pushdown = false;
-        optimizer.enable_topk_dynamic_filter_pushdown = false;
-        optimizer.enable_aggregate_dynamic_filter_pushdown = false;
+        without_dynamic_filters(&mut state);
         let planner =
             DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(OperatorPlanner(Exchange::Shuffle))]);
         Self { state: Arc::new(state), planner: Arc::new(planner), ..self.clone() }
@@ -190,7 +187,12 @@ impl LocalRunner {
         if !is_local {
             optimized = sql::for_cluster(optimized)?;
         }
-        let physical = self.planner.create_physical_plan(&optimized, &*self.state).await?;
+        let mut state = self.state.clone();
+        // A filter that one round of a recursion has filled would drop the rows of the next.
+        if is_recursive(&optimized)? {
+            without_dynamic_filters(Arc::make_mut(&mut state));
+        }
+        let physical = self.planner.create_physical_plan(&optimized, &*state).await?;
         let physical = physical.transform_up(|node| interruptible(node, is_local))?.data;
         Ok(if is_local && self.optimizes { execution::finish(physical)? } else { physical })
     }
@@ -242,10 +244,33 @@ impl LocalRunner {
     }
 }
 
+/// Keeps steps from handing what they learn while they run, such as a join's keys, to the scans below them.
+fn without_dynamic_filters(state: &mut SessionState) {
+    let optimizer = &mut state.config_mut().options_mut().optimizer;
+    optimizer.enable_dynamic_filter_pushdown = false;
+    optimizer.enable_join_dynamic_filter_pushdown = false;
+    optimizer.enable_topk_dynamic_filter_pushdown = false;
+    optimizer.enable_aggregate_dynamic_filter_pushdown = false;
+}
+
+fn is_recursive(plan: &LogicalPlan) -> Result<bool> {
+    let end = plan.apply_with_subqueries(|node| {
+        Ok(if matches!(node, LogicalPlan::RecursiveQuery(_)) {
+            TreeNodeRecursion::Stop
+        } else {
+            TreeNodeRecursion::Continue
+        })
+    })?;
+    Ok(end == TreeNodeRecursion::Stop)
+}
+
 /// Lists the rules for physical plans. `is_local` is false for plans that go to a cluster.
 fn physical_rules(optimizes: bool, is_local: bool) -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
     let mut rules = PhysicalOptimizer::new().rules;
     rules.retain(|rule| optimizes || NEEDED_PHYSICAL_RULES.contains(&rule.name()));
+    for rule in rules.iter_mut().filter(|rule| rule.name().starts_with("FilterPushdown")) {
+        *rule = Arc::new(execution::BoundedPushdown(rule.clone()));
+    }
     // Joins are chosen first, since the new nodes have no statistics.
     let after_joins = rules.iter().position(|rule| rule.name() == "join_selection").map_or(0, |at| at + 1);
     rules.insert(after_joins, Arc::new(runtime::outer_joins::ForgetConstants));

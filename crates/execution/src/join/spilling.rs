@@ -1,5 +1,6 @@
 //! A hash join that turns into a sort-merge join, which can spill, if its build side does not fit in memory.
 
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
@@ -60,11 +61,20 @@ impl Step for SpillingJoin {
     ) -> BoxFuture<'static, Result<Vec<Batches>>> {
         async move {
             let (build, probe) = (&inputs[0], inputs[1].clone());
-            let join = match BuildSide::read(build, &context).await? {
+            let join: Plan = match BuildSide::read(build, &context).await? {
                 // DataFusion's join reserves the memory again.
                 BuildSide::Fits(batches, _) => {
                     let rows = plan_of(build.schema(), futures::stream::iter(batches).map(Ok).boxed())?;
-                    self.0.builder().recompute_properties().with_new_children(vec![rows, probe])?.build_exec()?
+                    // A recursive query runs this step again, and must not meet the last run's table.
+                    let fresh = self.0.builder().reset_state().recompute_properties();
+                    let mut join = fresh.with_new_children(vec![rows, probe])?.build()?;
+                    for filter in self.0.dynamic_expressions_produced() {
+                        let filter: Arc<dyn Any + Send + Sync> = filter;
+                        join = join.with_dynamic_filter_expr(
+                            filter.downcast().map_err(|_| error!("a join has an unknown filter"))?,
+                        )?;
+                    }
+                    Arc::new(join)
                 }
                 BuildSide::TooLarge(rows) => self.by_sorting(plan_of(build.schema(), rows)?, probe)?,
             };

@@ -236,7 +236,10 @@ impl Keyed for WindowRun {
         let mut plan = plan_of(self.windows.input_schema.clone(), rows.boxed())?;
         for window in &self.windows.replaced {
             if let Some(Some(order)) = window.required_input_ordering().pop() {
-                plan = Arc::new(SortExec::new(LexOrdering::from(order.into_single()), plan));
+                // A sort counts all of a buffer for each batch that shares it.
+                let rows = plan.execute(0, self.context.clone())?.map(|batch| types::compact_batch(&batch?));
+                let compact = plan_of(plan.schema(), rows.boxed())?;
+                plan = Arc::new(SortExec::new(LexOrdering::from(order.into_single()), compact));
             }
             plan = replace_children_if_necessary(window.clone(), vec![plan])?;
         }

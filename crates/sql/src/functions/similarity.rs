@@ -46,6 +46,7 @@ fn edit_distance(length: usize, places: &Places, other: &str) -> usize {
     other.len() + (up & own).count_ones() as usize - (down & own).count_ones() as usize
 }
 
+/// As in Spark, characters are UTF-16 units, and a common start counts however low the score is.
 fn jaro_winkler(a: &str, b: &str) -> f64 {
     if a == b {
         return 1.0;
@@ -54,7 +55,7 @@ fn jaro_winkler(a: &str, b: &str) -> f64 {
         match with_places(a, b, |places| common_bytes(a.as_bytes(), places, b.as_bytes())) {
             Some(counts) => ([a.len(), b.len()], counts),
             None => {
-                let [a, b] = [a, b].map(|text| text.chars().collect::<Vec<_>>());
+                let [a, b] = [a, b].map(|text| text.encode_utf16().collect::<Vec<_>>());
                 ([a.len(), b.len()], common_characters(&a, &b))
             }
         };
@@ -64,8 +65,8 @@ fn jaro_winkler(a: &str, b: &str) -> f64 {
     let common = common as f64;
     let jaro =
         (common / lengths[0] as f64 + common / lengths[1] as f64 + (common - misplaced as f64 / 2.0) / common) / 3.0;
-    let prefix = a.chars().zip(b.chars()).take(4).take_while(|(a, b)| a == b).count();
-    if jaro < 0.7 { jaro } else { jaro + 0.1 * prefix as f64 * (1.0 - jaro) }
+    let prefix = a.encode_utf16().zip(b.encode_utf16()).take(4).take_while(|(a, b)| a == b).count();
+    jaro + 0.1 * prefix as f64 * (1.0 - jaro)
 }
 
 /// Returns how far apart two equal characters may be and still count as common.
@@ -74,7 +75,7 @@ fn reach(a: usize, b: usize) -> usize {
 }
 
 /// Counts the characters that two texts have in common, and how many of those are not in the same order.
-fn common_characters(a: &[char], b: &[char]) -> (usize, usize) {
+fn common_characters(a: &[u16], b: &[u16]) -> (usize, usize) {
     let reach = reach(a.len(), b.len());
     let mut is_taken = vec![false; a.len()];
     let mut take = |at: usize| {
