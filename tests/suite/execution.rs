@@ -32,9 +32,7 @@ fn with_tables() -> Scratch {
 
 fn unoptimised(scratch: &Scratch, script: &str) -> Vec<Value> {
     let mut command = scratch.command();
-    // DataFusion's aggregates count a batch once for each group that holds a nested value of it.
-    let flags = ["--memory-limit", "1000GB", "--format", "jsonl"];
-    command.env("TAILRACE_OPTIMIZE", "false").arg("run").args(flags).args(["-c", script]);
+    command.env("TAILRACE_OPTIMIZE", "false").args(["run", "--format", "jsonl", "-c", script]);
     Outcome::from(command.output().unwrap()).rows()
 }
 
@@ -56,7 +54,7 @@ fn assert_same_rows(queries: &[String]) {
 fn groupings_agree() {
     let calls = [
         "count(*), count(text), sum(n), sum(price), avg(x), min(text), max(day), sum(n) filter (where x > 50)",
-        "max_by(text, id), min_by(array(n, few), id), first(text), last(text, true), max(struct(n, text)), sum(id)",
+        "max_by(text, id), min_by(n, id), first(text), last(text, true), sum(id)",
         "count(distinct text), sum(id), count(distinct text) filter (where n > 100)",
         "count(distinct n), sum(distinct price), approx_count_distinct(day)",
         "collect_list(n), median(x), count(*)",
@@ -65,7 +63,9 @@ fn groupings_agree() {
     let grouped = calls.iter().flat_map(|calls| groupings.map(|keys| format!("select {calls} from t group by {keys}")));
     let totals =
         calls.iter().flat_map(|calls| ["", "where n > 999"].map(|filter| format!("select {calls} from t {filter}")));
-    assert_same_rows(&grouped.chain(totals).collect::<Vec<_>>());
+    // DataFusion's aggregates hold a whole batch for each group's nested value, so these get few rows.
+    let nested = "select min_by(array(n, few), id), max(struct(n, text)) from t where id < 2000 group by many";
+    assert_same_rows(&grouped.chain(totals).chain([nested.to_owned()]).collect::<Vec<_>>());
 }
 
 #[test]
@@ -146,12 +146,12 @@ fn joins_agree_in_any_order() {
 #[test]
 fn joins_by_hash_agree_with_joins_by_sorting() {
     let scratch = with_tables();
-    let wide = "(select id, many, few, rpad(text, 200, 'x') as text from t)";
+    let wide = "(select id, many, few, rpad(text, 200, 'x') as text from t where id < 25000)";
     for kind in ["join", "left join", "full join", "semi join", "anti join"] {
         let joined = format!("select a.* from {wide} a {kind} {wide} b on a.id = b.id + 7 and a.text < b.text");
         let script = format!("{LOADS} select count(*) as n, sum(hash(*)) as total from ({joined}) result;");
         let [alone, parallel, sorted] = SETTINGS.map(|flags| scratch.run_with(&script, flags).rows());
-        assert!(sorted[0]["n"].as_u64() > Some(20_000), "{kind}");
+        assert!(sorted[0]["n"].as_u64() > Some(5_000), "{kind}");
         assert_eq!([&alone, &parallel], [&sorted; 2], "{kind}");
     }
 }

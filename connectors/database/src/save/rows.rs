@@ -275,9 +275,8 @@ fn sorted_on_disk(rows: Batches, schema: SchemaRef, keys: &[usize], context: Arc
     let compact = rows.map(|batch| types::compact_batch(&batch?)).boxed();
     let sorted = SortExec::new(order, runtime::plan_of(schema, compact)?).execute(0, context)?;
     let slices = |batch: RecordBatch| {
-        let rows = batch.num_rows();
-        let step = (SENT_BYTES * rows / batch.get_array_memory_size().max(1)).clamp(1, SENT_ROWS);
-        futures::stream::iter((0..rows).step_by(step).map(move |start| Ok(batch.slice(start, step.min(rows - start)))))
+        let max_rows = (SENT_BYTES * batch.num_rows() / batch.get_array_memory_size().max(1)).clamp(1, SENT_ROWS);
+        operators::keyed::slices(batch, max_rows)
     };
     Ok(sorted.err_into::<base::Error>().map_ok(slices).try_flatten().boxed())
 }

@@ -232,7 +232,9 @@ impl Keyed for WindowRun {
         let input_columns = move |piece: RecordBatch| {
             types::batch(&schema, piece.columns()[..schema.fields().len()].to_vec(), piece.num_rows())
         };
-        let rows = futures::stream::iter(std::mem::take(group).into_pieces().map(move |piece| input_columns(piece?)));
+        let pieces = futures::stream::iter(std::mem::take(group).into_pieces().map(move |piece| input_columns(piece?)));
+        let max_rows = self.context.session_config().batch_size();
+        let rows = pieces.map_ok(move |piece| keyed::slices(piece, max_rows)).try_flatten();
         let mut plan = plan_of(self.windows.input_schema.clone(), rows.boxed())?;
         for window in &self.windows.replaced {
             if let Some(Some(order)) = window.required_input_ordering().pop() {

@@ -129,16 +129,18 @@ pub async fn run_partitioned(
     let scatters = tasks::all(inputs.into_iter().map(|input| job.clone().scatter(input)).collect()).await?;
     let buckets = Arc::new(Mutex::new(Scatter::combine(scatters)?));
     let max_rows = job.context.session_config().batch_size();
-    let slices = move |rows: RecordBatch| {
-        let starts = (0..rows.num_rows()).step_by(max_rows);
-        futures::stream::iter(starts.map(move |start| Ok(rows.slice(start, max_rows.min(rows.num_rows() - start)))))
-    };
     let output = |_| {
         let (job, buckets) = (job.clone(), buckets.clone());
         let results = futures::stream::iter(std::iter::from_fn(move || job.finish_next(&buckets).transpose()));
-        results.try_flatten().map_ok(slices).try_flatten().boxed()
+        results.try_flatten().map_ok(move |rows| slices(rows, max_rows)).try_flatten().boxed()
     };
     Ok((0..partitions).map(output).collect())
+}
+
+/// Cuts a batch into batches of at most `max_rows`, which share its buffers.
+pub fn slices(rows: RecordBatch, max_rows: usize) -> Batches {
+    let starts = (0..rows.num_rows()).step_by(max_rows);
+    futures::stream::iter(starts.map(move |start| Ok(rows.slice(start, max_rows.min(rows.num_rows() - start))))).boxed()
 }
 
 impl KeyedRun {
