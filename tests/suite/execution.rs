@@ -54,7 +54,7 @@ fn assert_same_rows(queries: &[String]) {
 fn groupings_agree() {
     let calls = [
         "count(*), count(text), sum(n), sum(price), avg(x), min(text), max(day), sum(n) filter (where x > 50)",
-        "max_by(text, id), min_by(n, id), first(text), last(text, true), sum(id)",
+        "max_by(day, id), min_by(n, id), first(text), last(text, true), sum(id)",
         "count(distinct text), sum(id), count(distinct text) filter (where n > 100)",
         "count(distinct n), sum(distinct price), approx_count_distinct(day)",
         "collect_list(n), median(x), count(*)",
@@ -63,8 +63,9 @@ fn groupings_agree() {
     let grouped = calls.iter().flat_map(|calls| groupings.map(|keys| format!("select {calls} from t group by {keys}")));
     let totals =
         calls.iter().flat_map(|calls| ["", "where n > 999"].map(|filter| format!("select {calls} from t {filter}")));
-    // DataFusion's aggregates hold a whole batch for each group's nested value, so these get few rows.
-    let nested = "select min_by(array(n, few), id), max(struct(n, text)) from t where id < 2000 group by many";
+    // DataFusion's aggregates hold a whole batch for each group's text or nested value, so these get few rows.
+    let nested =
+        "select min_by(array(n, few), id), max_by(text, id), max(struct(n, text)) from t where id < 2000 group by many";
     assert_same_rows(&grouped.chain(totals).chain([nested.to_owned()]).collect::<Vec<_>>());
 }
 
