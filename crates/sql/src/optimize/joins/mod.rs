@@ -36,9 +36,11 @@ pub fn order_joins(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
 fn with_smaller_side_left(plan: LogicalPlan) -> Result<LogicalPlan> {
     let LogicalPlan::Join(join) = &plan else { return Ok(plan) };
     let Join { left, right, on, filter, join_type, null_equality, .. } = join.clone();
-    // A mark's name depends on the side that it comes from.
-    let is_marking = matches!(join_type, JoinType::LeftMark | JoinType::RightMark);
-    if is_marking || Estimate::of(&right)?.rows > Estimate::of(&left)?.rows {
+    // A mark's name comes from its side's columns, so it could change if the join were built again.
+    if matches!(join_type, JoinType::LeftMark | JoinType::RightMark) {
+        return Ok(plan);
+    }
+    if Estimate::of(&right)?.rows > Estimate::of(&left)?.rows {
         return joined([left, right], on, filter, join_type, null_equality);
     }
     let on = on.into_iter().map(|(a, b)| (b, a)).collect();
